@@ -1,0 +1,102 @@
+"""What a model is: hyperparameters with search ranges, and a `fit` that yields scorers."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from tuner_models.cache import Cache
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from tuner_models.scorers import Scorer
+
+Value = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Range:
+    """Search between two bounds, both included; whole numbers if the bounds are."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+class Choice(tuple[Value, ...]):
+    """Search among these values."""
+
+    def __new__(cls, *values: Value) -> Choice:
+        return super().__new__(cls, values)
+
+    def __getnewargs__(self) -> tuple[Value, ...]:
+        return tuple(self)
+
+
+class Shape(NamedTuple):
+    """The size of a training matrix."""
+
+    users: int
+    items: int
+    pairs: int
+
+    @classmethod
+    def of(cls, train: csr_array) -> Shape:
+        return cls(train.shape[0], train.shape[1], train.nnz)
+
+
+class Taxonomy(NamedTuple):
+    """A model's place in Table 1 of Anelli et al. (ECIR 2023); None where it has no entry."""
+
+    passing: Literal["explicit", "implicit"]
+    explored: Literal["same", "different", "same and different"]
+    weighting: Literal["weighted", "unweighted"] | None
+    latent: Literal["low", "high"] | None
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where and how a model is fitted. Only `ops` looks at the device."""
+
+    device: str = "cpu"
+    seed: int = 0
+    threads: int = 1
+    task: Literal["ranking", "rating"] = "ranking"  # "rating" when a rating metric is asked for
+    cache: Cache = field(default_factory=Cache)
+
+
+class Model(BaseModel):
+    """A recommender's settings. Annotate a field with `Range` or `Choice` to have it searched."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    tasks: ClassVar[tuple[str, ...]] = ("ranking",)
+    has_sparsity: ClassVar[bool] = False
+    taxonomy: ClassVar[Taxonomy | None] = None
+
+    @classmethod
+    def space(cls) -> dict[str, Range | Choice]:
+        """The searched hyperparameters. The others keep their defaults unless a user sets them."""
+        return {
+            name: mark
+            for name, info in cls.model_fields.items()
+            for mark in info.metadata
+            if isinstance(mark, Range | Choice)
+        }
+
+    @abstractmethod
+    def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
+        """Yield a scorer once for a closed form, or after each of `epochs` epochs.
+
+        A scorer is valid until the next one is asked for. `train` holds ratings, zeros included,
+        and must not be changed.
+        """
+
+    def memory(self, shape: Shape) -> int:
+        """Roughly the most bytes that fitting needs."""
+        return 64 * shape.pairs

@@ -1,0 +1,124 @@
+"""Fitted arrays that score a block of users against all items."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tuner_models import ops
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    Chain = Sequence[Tensor | ops.Sparse]
+
+
+class Scorer(ABC):
+    """A fitted model. Subclasses list their arrays in `state`, so that saving needs no pickle."""
+
+    kinds: ClassVar[dict[str, type[Scorer]]] = {}
+    sparsity: float | None = None
+
+    def __init_subclass__(cls) -> None:
+        Scorer.kinds[cls.__name__] = cls
+
+    @abstractmethod
+    def scores(self, users: slice) -> Tensor:
+        """A new float32 [users, items] tensor, which the caller may overwrite."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Tensor]: ...
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: dict[str, Tensor]) -> Scorer: ...
+
+    def save(self, path: Path) -> None:
+        from safetensors.torch import save_file
+
+        arrays = {name: array.detach().cpu().contiguous().clone() for name, array in self.state().items()}
+        notes = {"kind": type(self).__name__}
+        if self.sparsity is not None:
+            notes["sparsity"] = repr(self.sparsity)
+        save_file(arrays, path, notes)
+
+    @staticmethod
+    def load(path: Path, device: str = "cpu") -> Scorer:
+        from safetensors import safe_open
+
+        with safe_open(path, "pt", device) as file:
+            notes, names = file.metadata(), file.keys()
+            scorer = Scorer.kinds[notes["kind"]].from_state({n: file.get_tensor(n) for n in names})
+        scorer.sparsity = float(notes["sparsity"]) if "sparsity" in notes else None
+        return scorer
+
+
+class Products(Scorer):
+    """Scores as a sum of matrix products, each a chain from [users, ...] to [..., items].
+
+    Factors are dense or sparse. A chain is multiplied from the left, for one block of users at a
+    time, so `Products([R, R.T, R])` never forms the item-item matrix.
+    """
+
+    def __init__(self, *chains: Chain, sparsity: float | None = None) -> None:
+        self.chains = chains
+        self.sparsity = sparsity
+
+    def scores(self, users: slice) -> Tensor:
+        total = None
+        for first, *rest in self.chains:
+            block = first[users]
+            for factor in rest[:-1]:
+                block = ops.matmul(block, factor)
+            total = ops.matmul(block, rest[-1], add_to=total)
+        assert total is not None
+        return total
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{term}.{place}.{part}": array
+            for term, chain in enumerate(self.chains)
+            for place, factor in enumerate(chain)
+            for part, array in (
+                factor.state() if isinstance(factor, ops.Sparse) else {"dense": factor}
+            ).items()
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Tensor]) -> Products:
+        terms: dict[int, dict[int, dict[str, Any]]] = {}
+        for name, array in state.items():
+            term, place, part = name.split(".")
+            terms.setdefault(int(term), {}).setdefault(int(place), {})[part] = array
+        return Products(*(
+            [parts["dense"] if "dense" in parts else ops.Sparse.from_state(parts) for _, parts in sorted(chain.items())]
+            for _, chain in sorted(terms.items())
+        ))
+
+
+class Deferred(Scorer):
+    """A scorer that is built on first use, since most epochs are never evaluated."""
+
+    def __init__(self, build: Callable[[], Scorer]) -> None:
+        self._build = build
+
+    @cached_property
+    def _built(self) -> Scorer:
+        return self._build()
+
+    def scores(self, users: slice) -> Tensor:
+        return self._built.scores(users)
+
+    def state(self) -> dict[str, Tensor]:
+        return self._built.state()
+
+    def save(self, path: Path) -> None:
+        self._built.sparsity = self.sparsity
+        self._built.save(path)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Tensor]) -> Scorer:
+        raise TypeError("a deferred scorer is saved and loaded as the scorer that it builds")

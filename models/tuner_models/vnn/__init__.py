@@ -1,0 +1,1 @@
+"""Graph filters over a covariance or precision matrix."""

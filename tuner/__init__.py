@@ -1,0 +1,1 @@
+"""Pareto fronts of accuracy, exposure, fairness and sparsity for graph recommenders."""

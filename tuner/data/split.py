@@ -1,0 +1,27 @@
+"""The form in which every other part sees the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Train, validation and test as float32 CSR with sorted int32 indices, one row per train user.
+
+    A stored entry is an interaction and its value the rating, or 1 where the data has none, so a
+    stored zero is a rating of zero.
+
+    `train` has one column per catalogue item. `val` and `test` have those columns first, then one
+    for each held-out item unseen in train: such items stay in the truth set but cannot be ranked.
+    The catalogue is in a seeded random order, because equal scores are ranked by item index.
+    """
+
+    train: csr_array
+    val: csr_array
+    test: csr_array
+    users: np.ndarray
+    items: np.ndarray
+    has_ratings: bool
+    fingerprint: str

@@ -1,0 +1,1 @@
+"""The search: what to try, how one trial runs, where it runs and how it is recorded."""
