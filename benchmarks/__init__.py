@@ -1,0 +1,1 @@
+"""Benchmarks against peer frameworks. docs/benchmarks.md gives the method."""

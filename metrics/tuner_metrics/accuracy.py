@@ -1,0 +1,61 @@
+"""How well lists find the held-out items. Each metric is a mean over the evaluated users."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tuner_metrics.base import metric
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tuner_metrics.lists import Lists
+
+
+@metric(maximise=True, accuracy=True)
+def ndcg(lists: Lists) -> Tensor:
+    """Discounted gain of the hits, over the most that the user's held-out items allow."""
+    return lists.user_ndcg.mean(1)
+
+
+@metric(maximise=True, accuracy=True)
+def recall(lists: Lists) -> Tensor:
+    """Share of a user's held-out items that are listed."""
+    return lists.hit @ lists.part.pair_share / lists.part.n_users
+
+
+@metric(maximise=True, accuracy=True)
+def precision(lists: Lists) -> Tensor:
+    """Share of the k slots that hold a hit."""
+    return lists.hit.sum(1) / (lists.k * lists.part.n_users)
+
+
+@metric(maximise=True, accuracy=True)
+def hr(lists: Lists) -> Tensor:
+    """Share of users with at least one hit."""
+    return lists.user_reciprocal_rank.sign().mean(1)
+
+
+@metric(maximise=True, accuracy=True)
+def mrr(lists: Lists) -> Tensor:
+    """One over the rank of the first hit."""
+    return lists.user_reciprocal_rank.mean(1)
+
+
+@metric(maximise=True, accuracy=True)
+def map_(lists: Lists) -> Tensor:
+    """Precision summed at the hits, over the most hits possible."""
+    precisions = lists.per_user(lists.hits_so_far * lists.reciprocal_rank)
+    return (precisions / lists.cutoff.most_hits).mean(1)
+
+
+@metric(maximise=True, accuracy=True)
+def efd(lists: Lists) -> Tensor:
+    """Expected free discovery: discounted hits, weighted by -log2 of their share of train."""
+    return lists.discounted_mean(lists.part.pair_surprise)
+
+
+@metric(maximise=True, accuracy=True)
+def epc(lists: Lists) -> Tensor:
+    """Expected popularity complement: discounted hits, weighted by the share of users without."""
+    return lists.discounted_mean(lists.part.pair_rarity)

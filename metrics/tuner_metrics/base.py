@@ -1,0 +1,96 @@
+"""The table of metrics, and how a user names one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from inspect import getdoc
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    Formula = Callable[..., Tensor]
+
+Kind = Literal["ranking", "rating", "fit"]
+MAX_CUTOFF = 999_999
+
+
+@dataclass(frozen=True)
+class Metric:
+    summary: str
+    maximise: bool
+    task: Kind = "ranking"
+    accuracy: bool = False  # whether a model must be right to do well on it
+    grouped: bool = False  # whether it needs two user groups
+    formula: Formula | None = None
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def metric(
+    *, maximise: bool, task: Kind = "ranking", accuracy: bool = False, grouped: bool = False
+) -> Callable[[Formula], Formula]:
+    """Enter a function in `METRICS` under its name. Its docstring's first line is the summary."""
+
+    def register(formula: Formula) -> Formula:
+        summary = (getdoc(formula) or "").partition("\n")[0]
+        name = formula.__name__.rstrip("_")
+        METRICS[name] = Metric(summary, maximise, task, accuracy, grouped, formula)
+        return formula
+
+    return register
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    """A metric as it was asked for. Without a cut-off, the run's `k` applies."""
+
+    name: str
+    cutoff: int | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.cutoff is None else f"{self.name}@{self.cutoff}"
+
+    @property
+    def maximise(self) -> bool:
+        return METRICS[self.name].maximise
+
+    @property
+    def task(self) -> Kind:
+        return METRICS[self.name].task
+
+    @property
+    def accuracy(self) -> bool:
+        return METRICS[self.name].accuracy
+
+    @property
+    def grouped(self) -> bool:
+        return METRICS[self.name].grouped
+
+    def formula(self, task: Kind) -> Formula:
+        formula = METRICS[self.name].formula
+        if formula is None or self.task != task:
+            raise ValueError(f"{self.name!r} is a {self.task} metric, not a {task} metric.")
+        return formula
+
+
+def parse_metric(text: str) -> MetricSpec:
+    """Read `ndcg` or `ndcg@10`, in any case. A ValueError carries a message for users."""
+    name, at, cutoff = text.strip().lower().partition("@")
+    if name not in METRICS:
+        close = get_close_matches(name, METRICS, n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise ValueError(f"Unknown metric {text!r}.{hint} The metrics are {', '.join(METRICS)}.")
+    if not at:
+        return MetricSpec(name)
+    if METRICS[name].task != "ranking":
+        raise ValueError(f"{text!r}: only ranking metrics take a cut-off. Write {name!r}.")
+    if not re.fullmatch("[0-9]{1,20}", cutoff) or not 1 <= int(cutoff) <= MAX_CUTOFF:
+        raise ValueError(
+            f"{text!r}: a cut-off is a whole number from 1 to {MAX_CUTOFF}, as in '{name}@10'."
+        )
+    return MetricSpec(name, int(cutoff))

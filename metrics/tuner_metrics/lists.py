@@ -1,0 +1,137 @@
+"""The intermediates that ranking metrics share, each computed when first needed."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from tuner_metrics.part import Cutoff, Part
+
+
+class Lists:
+    """S sets of top-k lists. Every result has S as its first axis.
+
+    Hits are rare, so they are held per held-out pair and not per slot. No shape depends on the
+    values, so nothing here waits for the device.
+    """
+
+    def __init__(self, part: Part, cutoff: Cutoff, items: Tensor, scores: Tensor) -> None:
+        self.part, self.cutoff, self.k = part, cutoff, cutoff.k
+        self._all_scores = scores
+        self.items = self._evaluated(items)
+
+    def _evaluated(self, lists: Tensor) -> Tensor:
+        top = lists[:, :, : self.k]
+        return top if self.part.rows is None else top.index_select(1, self.part.rows)
+
+    # Per pair: [S, pairs]
+
+    @cached_property
+    def rank(self) -> Tensor:
+        """Where the pair's item is in its user's list, from 1; 0 if it is not."""
+        listed = self.items.int().index_select(1, self.part.pair_user)
+        found = listed.eq_(self.part.pair_item.int()[:, None])
+        places = torch.arange(1, found.shape[2] + 1, dtype=torch.float32, device=found.device)
+        return (found.float() @ places).long()
+
+    @cached_property
+    def hit(self) -> Tensor:
+        return self.rank.sign().double()
+
+    @cached_property
+    def gain(self) -> Tensor:
+        return _look_up(self.cutoff.discount, self.rank)
+
+    @cached_property
+    def reciprocal_rank(self) -> Tensor:
+        return _look_up(self.cutoff.reciprocal, self.rank)
+
+    @cached_property
+    def hits_so_far(self) -> Tensor:
+        """For a hit, how many hits its list holds down to it."""
+        sets, users, width = self.items.shape
+        place = self.part.pair_user * (width + 1) + self.rank
+        marks = self.items.new_zeros((sets, users * (width + 1)), dtype=torch.int32)
+        marks.scatter_(1, place, self.hit.int()).view(sets, users, -1).cumsum_(2)
+        return marks.gather(1, place)
+
+    def discounted_mean(self, pair_weights: Tensor) -> Tensor:
+        return self.gain @ pair_weights / (self.cutoff.total_discount * self.part.n_users)
+
+    # Per user: [S, users]
+
+    def per_user(self, pair_values: Tensor) -> Tensor:
+        return _sum_by(self.part.pair_user, pair_values, self.part.n_users)
+
+    @cached_property
+    def user_ndcg(self) -> Tensor:
+        return self.per_user(self.gain) / self.cutoff.ideal_gain
+
+    @cached_property
+    def user_reciprocal_rank(self) -> Tensor:
+        values = self.reciprocal_rank
+        best = values.new_zeros(self.items.shape[:2])
+        return best.scatter_reduce_(1, self.part.pair_user.expand_as(values), values, "amax")
+
+    @cached_property
+    def _entries(self) -> Tensor:
+        """Item + 1 for each slot, so 0 where it is empty."""
+        return self.items.long() + 1
+
+    def list_sum(self, entry_values: Tensor) -> Tensor:
+        return _look_up(entry_values, self._entries).sum(2)
+
+    @cached_property
+    def length(self) -> Tensor:
+        return self._entries.sign().sum(2).double()
+
+    @cached_property
+    def user_tail(self) -> Tensor:
+        return self.list_sum(self.part.tail)
+
+    @cached_property
+    def centred_scores(self) -> Tensor:
+        """[S, users, k]: scores less the mean of all listed scores; zero in empty slots."""
+        empty = self.items < 0
+        scores = self._evaluated(self._all_scores).to(torch.float64, copy=True)
+        mean = scores.masked_fill_(empty, 0).sum((1, 2)) / self.slots
+        return scores.sub_(mean[:, None, None]).masked_fill_(empty, 0)
+
+    # Per group: [S, groups]
+
+    def per_group(self, user_values: Tensor) -> Tensor:
+        return _sum_by(self.part.group, user_values, self.part.n_groups + 1)[:, :-1]
+
+    @cached_property
+    def group_ndcg(self) -> Tensor:
+        return self.per_group(self.user_ndcg) / self.part.group_size
+
+    # Over the catalogue
+
+    @cached_property
+    def slots(self) -> Tensor:
+        """[S]: how many slots are filled."""
+        return self.length.sum(1)
+
+    @cached_property
+    def counts(self) -> Tensor:
+        """[S, items]: how many lists hold each item."""
+        return _count(self._entries.flatten(1), self.part.n_items + 1)[:, 1:]
+
+    @cached_property
+    def histogram(self) -> Tensor:
+        """[S, users + 1]: how many items are in 0, 1, 2... lists."""
+        return _count(self.counts, self.part.n_users + 1).double()
+
+
+def _look_up(table: Tensor, index: Tensor) -> Tensor:
+    return table.index_select(0, index.flatten()).view(index.shape)
+
+
+def _sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:
+    return values.new_zeros(len(values), size).scatter_add_(1, index.expand_as(values), values)
+
+
+def _count(index: Tensor, size: int) -> Tensor:
+    """`bincount` for each row, without its wait for the largest index."""
+    return _sum_by(index, index.new_ones(()).expand_as(index), size)
