@@ -1,0 +1,24 @@
+"""The baseline that every front is shown beside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from tuner_models import ops
+from tuner_models.base import Context, Model
+from tuner_models.scorers import Products, Scorer
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Popularity(Model):
+    """The same list for everyone: items by their number of training users."""
+
+    def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
+        import numpy as np
+
+        everyone = np.ones((train.shape[0], 1))
+        counts = ops.binary(train).sum(axis=0)[None, :]
+        yield Products([ops.dense(everyone, ctx.device), ops.dense(counts, ctx.device)])

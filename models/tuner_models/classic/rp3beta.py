@@ -1,0 +1,56 @@
+"""Paudel et al., "Updatable, Accurate, Diverse, and Scalable Recommendations for Interactive
+Applications" (ACM TiiS, 2016)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from tuner_models import ops
+from tuner_models.base import Choice, Context, Model, Range, Shape
+from tuner_models.scorers import Products, Scorer
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class RP3beta(Model):
+    """A three-step random walk from the user, with popular destinations discounted.
+
+        W = D_I^-α Rᵀ D_U^-α R D_I^-β,  scores = R W
+
+    Each row of W keeps its `neighbours` largest entries off the diagonal. The audit may then
+    `normalise` each row to sum 1, and always cuts the columns likewise (`cut_columns`).
+    """
+
+    has_sparsity = True
+
+    neighbours: Annotated[int, Range(5, 1000, log=True), Field(ge=1)] = 200
+    alpha: Annotated[float, Range(0.0, 1.5), Field(ge=0, le=5)] = 0.5
+    beta: Annotated[float, Range(0.0, 1.0), Field(ge=-5, le=5)] = 0.2
+    normalise: Annotated[bool, Choice(False, True)] = False
+    cut_columns: Annotated[bool, Choice(False, True)] = False
+
+    def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
+        from scipy.sparse import diags_array, eye_array
+
+        from tuner_models.ops.degrees import graph_sparsity, scale_by_degrees
+        from tuner_models.ops.neighbours import nearest
+
+        pairs, items = ops.binary(train), train.shape[1]
+        to_users = scale_by_degrees(pairs, 0, -self.alpha).T.tocsr()
+        to_items = scale_by_degrees(pairs, -self.alpha, -self.beta)
+        walk = nearest(to_users, to_items, self.neighbours, threads=ctx.threads)
+        if self.normalise:
+            totals = walk.sum(axis=1, dtype=float)
+            walk = diags_array(1 / (totals + (totals == 0))) @ walk
+        if self.cut_columns:
+            same = eye_array(items, format="csr")
+            walk = nearest(walk.T.tocsr(), same, self.neighbours, threads=ctx.threads).T.tocsr()
+        chain = [ops.Sparse.from_scipy(factor, ctx.device) for factor in (pairs, walk)]
+        yield Products(chain, sparsity=graph_sparsity(walk.nnz, items))
+
+    def memory(self, shape: Shape) -> int:
+        return 96 * shape.pairs + 32 * shape.items * min(self.neighbours, shape.items)

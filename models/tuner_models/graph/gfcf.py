@@ -1,0 +1,50 @@
+"""Shen et al., "How Powerful is Graph Convolution for Recommendation?" (CIKM 2021)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from tuner_models import ops
+from tuner_models.base import Context, Model, Range, Shape, Taxonomy
+from tuner_models.scorers import Products, Scorer
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class GFCF(Model):
+    """A linear graph filter plus an ideal low-pass filter, with no training.
+
+        scores = R (D_I^-p Rᵀ D_U^-1 R D_I^-p + α D_I^-½ V Vᵀ D_I^½)
+
+    V holds the top `rank` right singular vectors of D_U^-½ R D_I^-½. p is `item_power`: 0.5 as
+    published, 0 in the audit.
+    """
+
+    taxonomy = Taxonomy("implicit", "different", None, None)
+
+    rank: Annotated[int, Range(8, 512, log=True), Field(ge=1)] = 256
+    alpha: Annotated[float, Range(0.0, 1.0), Field(ge=0)] = 0.3
+    item_power: Annotated[float, Range(0.0, 0.6), Field(ge=0, le=2)] = 0.5
+
+    def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
+        from tuner_models.ops.degrees import degree_power, scale_by_degrees
+        from tuner_models.ops.spectrum import item_basis
+
+        pairs = ops.binary(train)
+        ends = ops.Sparse.from_scipy(scale_by_degrees(pairs, 0, -self.item_power), ctx.device)
+        middle = ops.Sparse.from_scipy(scale_by_degrees(pairs, -1, 0), ctx.device).T
+        linear = [ends, middle, ends]
+        if self.alpha == 0:
+            yield Products(linear)
+            return
+        basis = item_basis(pairs, self.rank, ctx)
+        users = self.alpha * scale_by_degrees(pairs, 0, -0.5) @ basis
+        items = basis.T * degree_power(pairs, 0, 0.5)
+        yield Products([ops.dense(users, ctx.device), ops.dense(items, ctx.device)], linear)
+
+    def memory(self, shape: Shape) -> int:
+        return 96 * shape.pairs + 40 * max(self.rank, 64) * (shape.users + shape.items)
