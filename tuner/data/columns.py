@@ -1,0 +1,223 @@
+"""Which column plays which role: by name, by position, or as `--columns` says."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.errors import InputError
+
+_USERS = "user customer reviewer visitor member client account shopper buyer player"
+_ITEMS = "item product movie film artist book game track song business article venue anime recipe"
+
+
+def _spelled(stems: str, suffixes: str) -> str:
+    return " ".join(stem + suffix for stem in stems.split() for suffix in suffixes.split())
+
+
+# Best names first, so `item_id` wins over `title`. Two names of one rank need --columns.
+# Play counts and weights are left out: they are not ratings unless the user says so.
+_ALIASES = {
+    "user": [
+        _spelled("user", "id idx"),
+        _spelled(_USERS, "id idx no") + " uid ussid",
+        _USERS,
+        _spelled(_USERS, "name"),
+    ],
+    "item": [
+        "parentasin " + _spelled("item", "id idx"),
+        _spelled(_ITEMS, "id idx no") + " iid asin isbn sku stockcode",
+        _ITEMS,
+        _spelled(_ITEMS, "name title"),
+        "title",
+    ],
+    "rating": [
+        "rating ratings " + _spelled(_ITEMS + " user star", "rating"),
+        "overall stars",
+        "score",
+    ],
+    "time": [
+        "timestamp unixreviewtime unixtime ts",
+        "datetime createdat ratedat eventtime",
+        "date reviewtime reviewdate ratingdate orderdate purchasedate",
+        "time",
+    ],
+    "group": ["group groupid usergroup quantile quartile segment"],
+    "score": ["score", "prediction predictedrating relevance rating"],
+}
+_RANKS = {
+    role: {name: rank for rank, names in enumerate(tiers) for name in names.split()}
+    for role, tiers in _ALIASES.items()
+}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The roles that one kind of file has, in their order when there is no header."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    advice: str
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return self.required + self.optional
+
+    def roles_named(self, cells: Sequence[str]) -> set[str]:
+        return {role for role in self.roles for cell in cells if _key(cell) in _RANKS[role]}
+
+
+INTERACTIONS = Schema(
+    ("user", "item"),
+    ("rating", "time"),
+    "Name the columns with --columns user=NAME,item=NAME, or give their order, as in "
+    "--columns user,item,rating,time (_ skips one).",
+)
+
+
+def _key(name: str) -> str:
+    """Ignore case, punctuation and RecBole's `:type`."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().casefold())
+
+
+def parse_columns(flag: str | None) -> dict[str, str | int | None]:
+    """Role to column name or index; None for a role that the file does not have."""
+    if flag is None:
+        return {}
+    entries = [entry.strip() for entry in flag.split(",")]
+    chosen: dict[str, str | int | None] = {}
+    positional = "=" not in flag
+    for index, entry in enumerate(entries):
+        if positional and entry in ("_", ""):
+            continue
+        word, _, name = (part.strip() for part in entry.partition("="))
+        role = min(INTERACTIONS.roles_named([word]), default=None)
+        if role is None or role in chosen or not (positional or "=" in entry):
+            raise InputError(
+                f"--columns {flag!r}: cannot use {entry!r}; the roles are user, item, rating and "
+                f"time, each at most once. {INTERACTIONS.advice}"
+            )
+        if positional:
+            chosen[role] = index
+        else:
+            chosen[role] = int(name) - 1 if name.isdecimal() else name or None
+    return dict.fromkeys(INTERACTIONS.roles) | chosen if positional else chosen
+
+
+def assign_roles(
+    path: Path,
+    schema: Schema,
+    chosen: dict[str, str | int | None],
+    header: Sequence[str] | None,
+    sample: Sequence[Sequence[str]],
+    width: int,
+) -> dict[str, int]:
+    """The column index of each role that the file has."""
+    found = {
+        role: _locate(path, column, header, width)
+        for role, column in chosen.items()
+        if column is not None
+    }
+    if len(set(found.values())) < len(found):
+        raise InputError(f"--columns gives one column of {path} two roles. Give each its own.")
+    open_roles = [role for role in schema.roles if role not in chosen]
+    if header is not None:
+        for role in open_roles:
+            found |= _by_alias(path, schema, role, header, set(found.values()))
+    elif not found:
+        if schema is INTERACTIONS and width >= 2:
+            guessed = _by_content(path, sample, width)
+        elif width <= len(schema.roles):
+            guessed = {role: index for index, role in enumerate(schema.roles[:width])}
+        else:
+            raise InputError(f"{path} has {width} columns and no header. {schema.advice}")
+        found = {role: index for role, index in guessed.items() if role in open_roles}
+    for role in schema.required:
+        if role not in found:
+            has = f"its header is {_listed(header)}" if header else f"it has {width} column(s)"
+            raise InputError(f"Found no {role} column in {path}: {has}. {schema.advice}")
+    return {role: found[role] for role in schema.roles if role in found}
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:20])
+
+
+def _locate(path: Path, column: str | int, header: Sequence[str] | None, width: int) -> int:
+    if isinstance(column, int):
+        if 0 <= column < width:
+            return column
+        raise InputError(
+            f"--columns names column {column + 1}, but {path} has columns 1 to {width}. "
+            "List only those."
+        )
+    names = list(header or ())
+    if column in names:
+        return names.index(column)
+    if _key(column) in (keys := [_key(name) for name in names]):
+        return keys.index(_key(column))
+    has = f"its header is {_listed(names)}" if names else "no header row has that name"
+    raise InputError(
+        f"--columns names {column!r}, which is not in {path}: {has}. "
+        "Use a name from the header, or the column's number."
+    )
+
+
+def _by_alias(
+    path: Path, schema: Schema, role: str, header: Sequence[str], taken: set[int]
+) -> dict[str, int]:
+    ranks = {
+        index: _RANKS[role][_key(name)]
+        for index, name in enumerate(header)
+        if index not in taken and _key(name) in _RANKS[role]
+    }
+    best = [index for index, rank in ranks.items() if rank == min(ranks.values())]
+    if len(best) > 1:
+        names = _listed([header[index] for index in best])
+        raise InputError(f"{path} has several possible {role} columns: {names}. {schema.advice}")
+    return {role: index for index in best}
+
+
+NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
+# Dates, and Unix times from 1973 on: no rating is that large.
+_TIME = re.compile(
+    r"\d{8,}([.,]\d*)?|\d[.,]\d+[eE]\+?(0?[89]|1\d)|.*\d.*\b(19|20)\d\d\b.*|\d+(?P<mark>[-/.])\w+(?P=mark)\d+.*"
+)
+_ASIN = re.compile(r"B[0-9A-Z]{9}|\d{9}[\dX]", re.IGNORECASE)
+_REVIEWER = re.compile(r"A[0-9A-Z]{7,}", re.IGNORECASE)
+
+
+def mostly(pattern: re.Pattern[str], sample: Sequence[Sequence[str]], index: int) -> bool:
+    """Whether at least half of a column's values match, so that a bad row changes no guess."""
+    cells = [row[index] for row in sample[:200] if len(row) > index and row[index]]
+    return bool(cells) and 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) >= len(cells)
+
+
+def _by_content(path: Path, sample: Sequence[Sequence[str]], width: int) -> dict[str, int]:
+    """Roles in an interaction file without a header, where only one reading is plausible."""
+    kinds = [
+        "time" if mostly(_TIME, sample, i) else "rating" if mostly(NUMBER, sample, i) else "_"
+        for i in range(2, width)
+    ]
+    counts_rows = [row[0] for row in sample] in (
+        [str(n + start) for n in range(len(sample))] for start in (0, 1)
+    )
+    if kinds == ["rating", "rating"] and not counts_rows:
+        kinds[1] = "time"
+    elif kinds[:1] == ["_"] and not counts_rows:
+        # An event's type, then its amount, as in Steam's purchase and play rows.
+        kinds = ["_" if kind == "rating" else kind for kind in kinds]
+    if mostly(_ASIN, sample, 0) and mostly(_REVIEWER, sample, 1):
+        rest = "".join(f",{kind}" for kind in kinds)
+        raise InputError(
+            f"{path} has no header, and its first column looks like Amazon item ids "
+            f"({sample[0][0]!r}), its second like reviewers. Pass --columns item,user{rest} if "
+            f"so, or --columns user,item{rest} if users come first."
+        )
+    roles = {kind: index for index, kind in enumerate(kinds, 2) if kind != "_"}
+    if len(roles) < len(kinds) - kinds.count("_") or (counts_rows and kinds[:1] == ["_"]):
+        raise InputError(
+            f"{path} has {width} columns and no header, so their roles are unclear. "
+            f"{INTERACTIONS.advice}"
+        )
+    return {"user": 0, "item": 1} | roles

@@ -1,0 +1,122 @@
+"""The distinct user-item pairs of one file, in an order that owes nothing to its rows'."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from tuner.data.columns import INTERACTIONS
+from tuner.data.options import DataOptions
+from tuner.data.table import Table, open_table
+from tuner.data.times import read_times
+from tuner.errors import InputError
+
+_NO_RATING = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n')"
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions:
+    """Pairs sorted by user, then item, as indices into `users` and `items`, which are in text order."""
+
+    users: np.ndarray
+    items: np.ndarray
+    user: np.ndarray
+    item: np.ndarray
+    rating: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def where(self, keep: np.ndarray) -> "Interactions":
+        rating = None if self.rating is None else self.rating[keep]
+        return replace(self, user=self.user[keep], item=self.item[keep], rating=rating)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was inferred about one file, and what was left out of it."""
+
+    file: str
+    format: str
+    rows: int
+    header: bool = False
+    columns: dict[str, str] = field(default_factory=dict)
+    ignored_columns: list[str] = field(default_factory=list)
+    dropped: dict[str, int] = field(default_factory=dict)
+    first_incomplete: str | None = None
+    merged: int = 0
+
+
+def read_interactions(path: Path, options: DataOptions) -> tuple[Interactions, Reading]:
+    with open_table(path, INTERACTIONS, options.columns, options.layout, options.encoding) as table:
+        first_incomplete = _drop_incomplete(table)
+        users, user = table.ids("user")
+        items, item = table.ids("item")
+        if not len(user):
+            raise InputError(
+                f"{path} has no row with both a user and an item. {INTERACTIONS.advice}"
+            )
+        keys = user.astype(np.int64) * len(items) + item
+        order = np.argsort(keys)
+        first = np.diff(keys[order], prepend=-1) != 0
+        rating = _merge_ratings(table, order, first) if "rating" in table.columns else None
+        kept = order[first]
+    reading = Reading(
+        file=str(path),
+        format=table.format,
+        rows=len(user),
+        header=table.text is None or table.text[1].header is not None,
+        columns=table.columns,
+        ignored_columns=table.ignored,
+        dropped=table.dropped,
+        first_incomplete=first_incomplete,
+        merged=len(user) - len(kept),
+    )
+    return Interactions(users, items, user[kept], item[kept], rating), reading
+
+
+def _drop_incomplete(table: Table) -> str | None:
+    """Drop the rows that lack a user, an item or their rating, and say where the first is."""
+    incomplete = "\"user\" = '' or item = ''"
+    if "rating" in table.columns:
+        incomplete += f" or (not rating between '0' and ':' and lower(rating) in {_NO_RATING})"
+    first = table.one(f"select n from rows where {incomplete} order by n limit 1")
+    if first is None:
+        return None
+    table.drop(incomplete, "incomplete")
+    return table.place(first[0])
+
+
+def _merge_ratings(table: Table, order: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """One rating for each pair. `order` sorts the rows by pair; `first` marks each pair's first."""
+    ratings = table.numbers("rating")[order]
+    merged = ratings[first]
+    pair = np.cumsum(first) - 1
+    disputed = np.zeros(len(merged), bool)
+    disputed[pair[ratings != merged[pair]]] = True
+    if disputed.any():
+        rows = np.flatnonzero(disputed[pair])
+        readings = read_times(table) if "time" in table.columns else [np.zeros(len(order))]
+        results = [_latest(pair[rows], ratings[rows], times[order[rows]]) for times in readings]
+        if (differ := results[0] != results[-1]).any():
+            row = order[first][disputed][differ].min()
+            table.refuse(
+                f"n = (select n from rows limit 1 offset {row})",
+                "time",
+                "the date {} may be day first or month first, which decides this repeated pair's "
+                "rating. Write dates as 2024-01-31, or pass --columns time= to average them.",
+            )
+        merged[disputed] = results[0]
+    return merged.astype(np.float32)
+
+
+def _latest(pair: np.ndarray, ratings: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The mean of each pair's ratings at its latest time."""
+    # Sorting by rating too fixes the order of the sum, and so its rounding.
+    order = np.lexsort((ratings, pair))
+    ratings, times = ratings[order], times[order]
+    starts = np.flatnonzero(np.diff(pair, prepend=-1))
+    latest = times == np.repeat(
+        np.maximum.reduceat(times, starts), np.diff(starts, append=len(pair))
+    )
+    return np.add.reduceat(ratings * latest, starts) / np.add.reduceat(latest.astype(int), starts)

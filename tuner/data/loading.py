@@ -1,0 +1,189 @@
+"""Read what `--data` names, split it, and say what was done."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tuner.data import demo
+from tuner.data.interactions import Interactions, Reading, read_interactions
+from tuner.data.options import DataOptions, parse_shares
+from tuner.data.sources import find_files
+from tuner.data.split import Split
+from tuner.data.splitting import assemble, hold_out_tenth, positions, split_per_user
+from tuner.errors import InputError
+
+_GENERATED = "generated"
+_Parts = dict[str, tuple[Interactions, Reading]]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`notes` are lines to print: what was read, inferred and dropped."""
+
+    split: Split
+    name: str
+    notes: list[str]
+
+
+def load(options: DataOptions) -> Loaded:
+    name, parts = _read(options, with_val=options.validation)
+    notes = _reading_notes(parts)
+    train, val, test, how = _divide({part: pairs for part, (pairs, _) in parts.items()}, options)
+    split, counts = assemble(train, val, test, options.seed)
+    notes.append(
+        f"Split ({how}): {split.train.nnz:,} train, {split.val.nnz:,} validation and "
+        f"{split.test.nnz:,} test pairs; {split.train.shape[0]:,} users and "
+        f"{split.train.shape[1]:,} items in train."
+    )
+    notes += _held_out_notes("test", split.test.nnz, counts["test"])
+    if options.validation:
+        notes += _held_out_notes("validation", split.val.nnz, counts["val"])
+    for part, matrix in (("test", split.test), ("validation", split.val))[: 1 + options.validation]:
+        if not matrix.nnz:
+            raise InputError(
+                f"{name} leaves no {part} pairs: users need items beyond those in train. "
+                f"Check the columns and the split. {' '.join(notes)}"
+            )
+    return Loaded(split, name, notes)
+
+
+def describe(options: DataOptions) -> dict[str, Any]:
+    """The data as read, before any split. `notes` says the same in lines to print."""
+    name, parts = _read(options, with_val=True)
+    sets = [pairs for pairs, _ in parts.values()]
+    users = np.array(list({user for pairs in sets for user in pairs.users}), object)
+    items = np.array(list({item for pairs in sets for item in pairs.items}), object)
+    interactions = len(sets[0])
+    if len(sets) > 1:
+        keys = [
+            positions(pairs.users, users)[pairs.user].astype(np.int64) * len(items)
+            + positions(pairs.items, items)[pairs.item]
+            for pairs in sets
+        ]
+        interactions = 1 + int(np.count_nonzero(np.diff(np.sort(np.concatenate(keys)))))
+    readings = [reading for _, reading in parts.values()]
+    return {
+        "name": name,
+        "generated": readings[0].format == _GENERATED,
+        "users": len(users),
+        "items": len(items),
+        "interactions": interactions,
+        "ratings": _rating_range(sets),
+        "dropped": dict(sum((Counter(reading.dropped) for reading in readings), Counter())),
+        "merged": sum(reading.merged for reading in readings),
+        "files": {
+            part: asdict(reading) | {"interactions": len(pairs)}
+            for part, (pairs, reading) in parts.items()
+        },
+        "notes": _reading_notes(parts),
+    }
+
+
+def _read(options: DataOptions, with_val: bool) -> tuple[str, _Parts]:
+    files = find_files(options.data)
+    if files is None:
+        pairs = demo.generate(demo.parse_size(options.data), options.seed)
+        reading = Reading(f"{options.data} (seed {options.seed})", _GENERATED, len(pairs))
+        return f"{options.data} ({_GENERATED})", {"all": (pairs, reading)}
+    parts: _Parts = {}
+    for part, path in files.items():
+        if part != "val" or with_val:
+            parts[part] = read_interactions(path, options)
+        if part == "train":
+            # Held-out files are often too short to show their layout.
+            layout = "lists" if parts[part][1].format == "adjacency lists" else "rows"
+            options = options.model_copy(update={"layout": layout})
+    return Path(options.data).expanduser().resolve().name, parts
+
+
+def _divide(
+    parts: dict[str, Interactions], options: DataOptions
+) -> tuple[Interactions, Interactions, Interactions, str]:
+    if "all" in parts:
+        _, val_share, test_share = parse_shares(options.split)
+        val_share *= options.validation
+        train, val, test = split_per_user(parts["all"], val_share, test_share, options.seed)
+        how, has_val = f"{options.split} per user, seed {options.seed}", val_share > 0
+    else:
+        train, test = parts["train"], _like_train(parts, "test")
+        has_val = "val" in parts
+        val = _like_train(parts, "val") if has_val else train.where(np.zeros(len(train), bool))
+        how = "as given" if options.split == DataOptions().split else "as given, not by --split"
+    if not options.validation:
+        how += ", without validation"
+    elif not has_val:
+        train, val = hold_out_tenth(train, options.seed)
+        how += ", a tenth of train as validation"
+    return train, val, test, how
+
+
+def _like_train(parts: dict[str, Interactions], part: str) -> Interactions:
+    """Train alone decides whether the data has ratings."""
+    if parts["train"].rating is None:
+        return replace(parts[part], rating=None)
+    if parts[part].rating is None:
+        raise InputError(
+            f"The train file has ratings and the {part} file has none. "
+            "Add them, or pass --columns rating= to ignore ratings."
+        )
+    return parts[part]
+
+
+def _rating_range(sets: list[Interactions]) -> list[float] | None:
+    ratings = [pairs.rating for pairs in sets if pairs.rating is not None]
+    if not ratings:
+        return None
+    return [float(str(min(map(np.min, ratings)))), float(str(max(map(np.max, ratings))))]
+
+
+def _reading_notes(parts: _Parts) -> list[str]:
+    notes, last_layout = [], None
+    for pairs, reading in parts.values():
+        span = _rating_range([pairs])
+        ratings = f"ratings {span[0]:g} to {span[1]:g}" if span else "no ratings"
+        verb = "Generated" if reading.format == _GENERATED else "Read"
+        notes.append(
+            f"{verb} {reading.file}: {len(pairs):,} interactions of {len(pairs.users):,} users "
+            f"with {len(pairs.items):,} items, {ratings}."
+        )
+        if reading.columns and (layout := _layout_note(reading)) != last_layout:
+            notes.append(last_layout := layout)
+        if reading.dropped:
+            counts = ", ".join(f"{count:,} {reason}" for reason, count in reading.dropped.items())
+            where = reading.first_incomplete
+            notes.append(
+                f"  Rows dropped: {counts}."
+                + (f" The first without a user, item or rating is {where}." if where else "")
+            )
+        if reading.merged:
+            kept = "latest" if "time" in reading.columns else "mean"
+            rule = f", keeping the {kept} rating" if span else ""
+            notes.append(f"  Rows merged: {reading.merged:,} that repeat a pair{rule}.")
+    return notes
+
+
+def _layout_note(reading: Reading) -> str:
+    roles = ", ".join(f"{role} = {name}" for role, name in reading.columns.items())
+    ignored = f"; ignored: {', '.join(reading.ignored_columns)}" if reading.ignored_columns else ""
+    return f"  Format: {reading.format}{'' if reading.header else ', no header'}; {roles}{ignored}."
+
+
+def _held_out_notes(part: str, pairs: int, counts: dict[str, int]) -> list[str]:
+    notes = []
+    if counts["unseen_users"]:
+        notes.append(
+            f"  Dropped {counts['unseen_user_pairs']:,} {part} pairs of "
+            f"{counts['unseen_users']:,} users unseen in train."
+        )
+    if counts["overlap"]:
+        earlier = "train or validation" if part == "test" else "train"
+        notes.append(f"  Dropped {counts['overlap']:,} {part} pairs that are also in {earlier}.")
+    if unseen := counts["unseen_item_pairs"]:
+        notes.append(
+            f"  {unseen / pairs:.1%} of {part} pairs ({unseen:,}) have an item unseen in train; "
+            "they count as misses."
+        )
+    return notes

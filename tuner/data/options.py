@@ -1,0 +1,70 @@
+"""What to read and how to split it. Light to import."""
+
+import math
+import os
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from tuner.errors import InputError
+
+MAX_FILE_BYTES = 2 * 2**30
+MAX_ROWS = 100_000_000
+
+
+class DataOptions(BaseModel):
+    """Each field is the flag of the same name."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    data: str = Field(
+        "demo", description="A file, a folder with a ready split, a named data set, or demo[:N]."
+    )
+    split: str = Field("70/10/20", description="Train/validation/test shares of a file, per user.")
+    seed: int = Field(0, ge=0, description="Seed of everything that is drawn at random.")
+    validation: bool = Field(True, description="Hold out a validation part.")
+    columns: str | None = Field(
+        None, description="Columns by name (user=buyer,item=sku) or in order (item,user,rating)."
+    )
+    layout: Literal["rows", "lists"] | None = Field(
+        None, description="rows: one interaction a line. lists: a user, then all their items."
+    )
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = Field(
+        "utf-8", description="Encoding of the data: utf-8, utf-16 or latin-1."
+    )
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _columns_as_flag(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return ",".join(f"{role}={name or ''}" for role, name in value.items())
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+    @field_validator("split")
+    @classmethod
+    def _valid_split(cls, value: str) -> str:
+        parse_shares(value)
+        return value
+
+
+def parse_shares(text: str) -> tuple[float, float, float]:
+    """Train, validation and test as fractions, from `70/10/20`, `0.7/0.1/0.2` or `80/20`."""
+    try:
+        shares = [float(share) for share in text.split("/")]
+    except ValueError:
+        shares = []
+    if len(shares) == 2:
+        shares.insert(1, 0.0)
+    total = sum(shares)
+    whole = math.isclose(total, 100) or math.isclose(total, 1)
+    if len(shares) != 3 or not whole or min(shares) < 0 or 0 in shares[::2]:
+        raise InputError(
+            f"--split {text!r} must give train/validation/test or train/test shares that add up "
+            "to 100, with train and test above 0. Try 70/10/20."
+        )
+    return shares[0] / total, shares[1] / total, shares[2] / total

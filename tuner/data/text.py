@@ -1,0 +1,180 @@
+"""The shape of a delimited file, from its first lines: separator, title, header and width."""
+
+import csv
+import gzip
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from tuner.data.columns import INTERACTIONS, NUMBER, Schema, mostly
+from tuner.errors import InputError
+
+SEPARATORS = {
+    "::": "'::'",
+    "\t": "tabs",
+    ";": "semicolons",
+    ",": "commas",
+    "|": "'|'",
+    " ": "spaces",
+}
+_SAMPLE_CHARACTERS = 200_000
+_VOTING_LINES = 200
+_TITLE_ROWS = 50
+_SPACED_NUMBERS = re.compile(r"\w+ +\w+ +\d+,\d+( +\d+)?")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    gzipped: bool
+    encoding: str
+
+    def open(self) -> TextIO:
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        if self.gzipped:
+            return gzip.open(self.path, "rt", encoding=encoding)
+        return self.path.open(encoding=encoding)
+
+    def first_lines(self) -> list[str]:
+        with self.open() as file:
+            return file.readlines(_SAMPLE_CHARACTERS)
+
+
+def records(
+    lines: Iterable[str], separator: str, strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row with its first line's number. Like DuckDB, it passes over empty lines."""
+    if separator == " ":
+        for number, line in enumerate(lines, 1):
+            if line != "\n":
+                yield number, [cell.strip('"') for cell in line.split()]
+        return
+    if separator == "::":
+        lines, separator = (line.replace("::", "\x1f") for line in lines), "\x1f"
+    reader = csv.reader(lines, delimiter=separator, strict=strict)
+    number = 1
+    try:
+        for cells in reader:
+            if cells:
+                yield number, [cell.strip() for cell in cells]
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(number) from error
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`skip` counts the rows above the data, `titles` those of them that hold a title."""
+
+    separator: str
+    skip: int
+    titles: int
+    header: list[str] | None
+    sample: list[list[str]]
+    width: int
+    lists: bool = False
+
+
+def find_shape(
+    path: Path, lines: list[str], schema: Schema, names: Sequence[str], layout: str | None
+) -> Shape:
+    """`names` are header names that the user gave; `layout` is the flag of that name."""
+    separator = " " if layout == "lists" else _find_separator(lines, schema)
+    rows = [cells for _, cells in records(lines, separator)]
+    start, has_header = _find_start(rows, schema, names)
+    skip = start + has_header
+    sample = [cells for cells in rows[skip:] if any(cells)]
+    if not sample:
+        raise InputError(
+            f"{path} has no rows of data. {schema.advice if start else 'Check the file.'}"
+        )
+    titles = sum(map(any, rows[:start]))
+    header = rows[start] if has_header else None
+    width = len(header) if header else _commonest(map(len, sample))
+    may_be_lists = schema is INTERACTIONS and separator == " " and not has_header
+    lists = layout == "lists" or (may_be_lists and not layout and _are_lists(path, sample, width))
+    return Shape(separator, skip, titles, header, sample, width, lists)
+
+
+def _commonest(values: Iterable[int]) -> int:
+    counts = Counter(values)
+    return max(counts, key=lambda value: (counts[value], value), default=0)
+
+
+def _find_separator(lines: list[str], schema: Schema) -> str:
+    """The one that cuts most lines into equally many fields; spaces only if no other does."""
+    voters = list(islice((x for x in lines if x.strip(' \t\n,;|"') and x[0] != "#"), _VOTING_LINES))
+    if len(schema.roles) == 1:
+        # A lone id may hold spaces, commas and so on; only a header can say that it is a table.
+        voters = [
+            line for line in voters[:_TITLE_ROWS] if schema.roles_named(re.split("[\t;,|]", line))
+        ]
+    if mostly(_SPACED_NUMBERS, [[line.strip()] for line in voters], 0):
+        return " "
+    votes = {}
+    for separator in list(SEPARATORS)[:-1]:
+        widths = [len(cells) for _, cells in records(voters, separator) if len(cells) > 1]
+        if 2 * len(widths) >= len(voters) > 0:
+            votes[separator] = widths.count(_commonest(widths))
+    return max(votes, key=votes.__getitem__, default="\t" if len(schema.roles) == 1 else " ")
+
+
+def _find_start(rows: list[list[str]], schema: Schema, names: Sequence[str]) -> tuple[int, bool]:
+    """The table's first row, and whether that is a header."""
+    filled = [cells for cells in rows[: _TITLE_ROWS + _VOTING_LINES] if any(cells)]
+    width = _commonest(map(len, filled))
+    usual = _commonest(sum(map(bool, cells)) for cells in filled)
+    given = {name.casefold() for name in names}
+    for index, cells in enumerate(rows[:_TITLE_ROWS]):
+        named = len(schema.roles_named(cells)) + sum(cell.casefold() in given for cell in cells)
+        if named >= len(schema.required) and len(cells) in (width, usual):
+            return index, True
+    numbered = mostly(NUMBER, filled, 0)
+    for index, cells in enumerate(rows):
+        count = sum(map(bool, cells))
+        if count == 0 or (cells[0].startswith("#") and (count != usual or _wordy(cells[0]))):
+            continue
+        lone = count == 1 < usual
+        if lone or (count != usual and (" " in cells[0] or (numbered and _wordy(cells[0])))):
+            continue
+        below = [row for row in rows[index + 1 : index + _VOTING_LINES] if any(row)]
+        return index, _is_header(cells, below, schema, given)
+    return len(rows), False
+
+
+def _wordy(cell: str) -> bool:
+    return bool(cell) and not re.search(r"\d", cell)
+
+
+def _is_header(cells: list[str], below: list[list[str]], schema: Schema, given: set[str]) -> bool:
+    """A header with names of its own stands out as words above columns that have digits."""
+    if any(cell.casefold() in given for cell in cells):
+        return True
+    if any(NUMBER.fullmatch(cell) for cell in cells):
+        return False
+    digits = re.compile(r".*\d.*")
+    return len(schema.roles) > 1 and any(
+        mostly(NUMBER, below, index) or (_wordy(cell) and mostly(digits, below, index))
+        for index, cell in enumerate(cells)
+        if cell
+    )
+
+
+def _are_lists(path: Path, sample: list[list[str]], width: int) -> bool:
+    """Adjacency lists give each user one line, of any length."""
+    users = {cells[0] for cells in sample}
+    regular = sum(len(cells) == width for cells in sample)
+    if len(users) < len(sample) or (regular == len(sample) and width <= 2):
+        return False
+    if 4 * regular < 3 * len(sample) or (width > 4 and regular < len(sample)):
+        return True
+    if any("." in cell or "," in cell for cells in sample for cell in cells[2:]):
+        return False
+    raise InputError(
+        f"{path} can be read two ways: its line {' '.join(sample[0][:6])!r} may be a user, an item "
+        "and a rating, or a user and their items. Pass --layout rows or --layout lists."
+    )
