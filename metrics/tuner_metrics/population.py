@@ -36,11 +36,14 @@ def user_groups(train: csr_array, protocol: str) -> np.ndarray:
     """Quartiles of activity, or of rating sums under the audit protocol, numbered from 0.
 
     Upper bounds are inclusive, so equal users stay together, and empty groups get no number.
+    As in `pandas.qcut`, a quartile of no width is dropped, but not if one group would be left.
     """
     weights = train.data if protocol == "audit" else None
     activity = np.bincount(pair_rows(train), weights, minlength=train.shape[0])
-    bounds = np.quantile(activity, [0.25, 0.5, 0.75], method="lower")
-    return np.unique(np.searchsorted(bounds, activity), return_inverse=True)[1]
+    bounds = np.quantile(activity, [0.25, 0.5, 0.75])
+    inner = bounds[(activity.min() < bounds) & (bounds < activity.max())]
+    quartiles = np.searchsorted(inner if len(inner) else bounds, activity)
+    return np.unique(quartiles, return_inverse=True)[1]
 
 
 def evaluated_groups(truth: csr_array, groups: np.ndarray) -> np.ndarray:
