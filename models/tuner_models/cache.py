@@ -24,7 +24,9 @@ class Cache:
     folder: Path | None = None
     max_bytes: int = 4 << 30
 
-    def get(self, train: csr_array, key: tuple[object, ...], compute: Callable[[], Arrays]) -> Arrays:
+    def get(
+        self, train: csr_array, key: tuple[object, ...], compute: Callable[[], Arrays]
+    ) -> Arrays:
         """The arrays stored under `key`, which must name everything else that they depend on."""
         if self.folder is None:
             return compute()

@@ -29,6 +29,15 @@ class Scorer(ABC):
     def scores(self, users: slice) -> Tensor:
         """A new float32 [users, items] tensor, which the caller may overwrite."""
 
+    @property
+    def facts(self) -> dict[str, float]:
+        """Figures about the fit that are recorded with each point, such as a graph's edges."""
+        return {}
+
+    def ratings(self, users: slice) -> Tensor:
+        """Predicted ratings in the data's own units, for a model fitted to the rating task."""
+        return self.scores(users)
+
     @abstractmethod
     def state(self) -> dict[str, Tensor]: ...
 
@@ -39,7 +48,9 @@ class Scorer(ABC):
     def save(self, path: Path) -> None:
         from safetensors.torch import save_file
 
-        arrays = {name: array.detach().cpu().contiguous().clone() for name, array in self.state().items()}
+        arrays = {
+            name: array.detach().cpu().contiguous().clone() for name, array in self.state().items()
+        }
         notes = {"kind": type(self).__name__}
         if self.sparsity is not None:
             notes["sparsity"] = repr(self.sparsity)
@@ -93,17 +104,22 @@ class Products(Scorer):
         for name, array in state.items():
             term, place, part = name.split(".")
             terms.setdefault(int(term), {}).setdefault(int(place), {})[part] = array
-        return Products(*(
-            [parts["dense"] if "dense" in parts else ops.Sparse.from_state(parts) for _, parts in sorted(chain.items())]
-            for _, chain in sorted(terms.items())
-        ))
+        return Products(
+            *(
+                [
+                    parts["dense"] if "dense" in parts else ops.Sparse.from_state(parts)
+                    for _, parts in sorted(chain.items())
+                ]
+                for _, chain in sorted(terms.items())
+            )
+        )
 
 
 class Deferred(Scorer):
     """A scorer that is built on first use, since most epochs are never evaluated."""
 
-    def __init__(self, build: Callable[[], Scorer]) -> None:
-        self._build = build
+    def __init__(self, build: Callable[[], Scorer], sparsity: float | None = None) -> None:
+        self._build, self.sparsity = build, sparsity
 
     @cached_property
     def _built(self) -> Scorer:
@@ -111,6 +127,13 @@ class Deferred(Scorer):
 
     def scores(self, users: slice) -> Tensor:
         return self._built.scores(users)
+
+    def ratings(self, users: slice) -> Tensor:
+        return self._built.ratings(users)
+
+    @property
+    def facts(self) -> dict[str, float]:
+        return self._built.facts
 
     def state(self) -> dict[str, Tensor]:
         return self._built.state()

@@ -1,0 +1,127 @@
+"""What models that learn a vector for each user and item have in common."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from tuner_models import ops
+from tuner_models.base import Choice, Context, Model, Range, Shape
+from tuner_models.scorers import Deferred, Products, Scorer
+from tuner_models.training import run_epochs
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+    from torch import Tensor
+
+    # Node numbers of any shape to their final vectors. None asks for every node, to rank with.
+    Encoder = Callable[[Tensor | None], Tensor]
+    Loss = Callable[[Tensor], Tensor]
+
+Dim = Annotated[int, Choice(32, 64, 128, 256), Field(ge=1, le=4096)]
+Layers = Annotated[int, Range(1, 4), Field(ge=1, le=16)]
+Hidden = Annotated[int, Field(ge=1, le=4096)]
+Rate = Annotated[float, Range(1e-4, 3e-2, log=True), Field(gt=0)]
+Batch = Annotated[int, Choice(256, 1024, 4096), Field(ge=1)]
+Penalty = Annotated[float, Range(1e-5, 1e-1, log=True), Field(ge=0)]
+Dropout = Annotated[float, Choice(0.0, 0.1, 0.3), Field(ge=0, lt=1)]
+Draw = Annotated[Literal["interactions", "users"], Choice("interactions", "users")]
+
+
+class Network:
+    """The state of one fit. Nodes are the users, then the items."""
+
+    def __init__(self, train: csr_array, ctx: Context, dim: int, spread: float | None) -> None:
+        import torch
+
+        self.train, self.ctx = train, ctx
+        self.users, self.items = train.shape
+        self.noise = ops.Noise(ctx.seed, ctx.device)
+        halves = [self._uniform(count, dim, spread) for count in train.shape]
+        self.table = torch.cat(halves).requires_grad_()
+        self.parameters = [self.table]
+
+    def weight(self, rows: int, columns: int, spread: float | None = None) -> Tensor:
+        """A new parameter with that standard deviation, by default Xavier's."""
+        self.parameters.append(self._uniform(rows, columns, spread).requires_grad_())
+        return self.parameters[-1]
+
+    def graph(self, *, self_loops: bool = False, power: float = 0.5) -> ops.Graph:
+        return ops.Graph(self.train, self.ctx.device, self_loops=self_loops, power=power)
+
+    def dropout(self, x: Tensor, rate: float, ids: Tensor | None) -> Tensor:
+        """Dropout on the rows with those node or edge numbers, while training."""
+        return self.noise.dropout(x, rate, ids) if x.requires_grad else x
+
+    def _uniform(self, rows: int, columns: int, spread: float | None) -> Tensor:
+        deviation = (2 / (rows + columns)) ** 0.5 if spread is None else spread
+        return self.noise.uniform(rows, columns).sub_(0.5).mul_(deviation * 12**0.5)
+
+
+class Embedding(Model):
+    """Scores are dot products of encoded vectors, by default trained with the BPR loss."""
+
+    dim: Dim = 64
+    lr: Rate = 3e-3
+    batch: Batch = 1024
+    epochs: Annotated[int, Field(ge=1)] = 200
+    l2: Penalty = 1e-4
+    draw: Draw = "interactions"
+
+    initial_spread: ClassVar[float | None] = None
+    penalises_table: ClassVar[bool] = False  # rather than the encoded vectors
+    tables_per_layer: ClassVar[int] = 0  # table-sized arrays that a layer keeps while training
+
+    @abstractmethod
+    def encoder(self, net: Network) -> Encoder: ...
+
+    def objective(self, net: Network, encode: Encoder) -> Loss:
+        """The loss of a [3, batch] tensor of users, items they have and items they lack."""
+
+        def loss(triples: Tensor) -> Tensor:
+            vectors = encode(triples)
+            penalised = ops.rows(net.table, triples) if self.penalises_table else vectors
+            return ops.bpr(vectors, penalised, self.l2)
+
+        return loss
+
+    def weight_decay(self) -> float:
+        """The weight of ½‖θ‖² over all parameters, which the optimiser applies."""
+        return 0.0
+
+    def network(self, train: csr_array, ctx: Context) -> Network:
+        return Network(train, ctx, self.dim, self.initial_spread)
+
+    def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
+        net = self.network(train, ctx)
+        encode = self.encoder(net)
+        loss = self.objective(net, encode)
+        sampler = ops.Sampler(train, self.batch, self.draw == "users", net.noise, ctx.device)
+        for _ in run_epochs(
+            net.parameters,
+            loss,
+            sampler.epoch,
+            lr=self.lr,
+            epochs=self.epochs,
+            ctx=ctx,
+            noise=net.noise,
+            weight_decay=self.weight_decay(),
+        ):
+            yield Deferred(partial(_scorer, encode, net.users))
+
+    def memory(self, shape: Shape) -> int:
+        tables = 9 + self.tables_per_layer * getattr(self, "layers", 0)
+        width = max(self.dim, getattr(self, "hidden", 0))
+        return 4 * tables * (shape.users + shape.items) * width + 200 * shape.pairs
+
+
+def _scorer(encode: Encoder, users: int) -> Scorer:
+    import torch
+
+    with torch.no_grad():
+        vectors = encode(None).detach()
+    return Products([vectors[:users].clone(), vectors[users:].T.contiguous()])

@@ -1,0 +1,15 @@
+"""Numba kernels, called with torch tensors."""
+
+from tuner_models.ops.cpu.dense import adam, bpr, bpr_backward, draw, unit, unit_backward
+from tuner_models.ops.cpu.products import (
+    add_rows,
+    dense_by_sparse,
+    entry_dots,
+    pull,
+    push,
+    row_dots,
+    row_totals,
+    sum_rows,
+)
+from tuner_models.ops.cpu.reach import distances, restrict
+from tuner_models.ops.cpu.topk import SCORES_PER_BLOCK, best_of_tiers, lay_out_tiers, merge

@@ -1,0 +1,32 @@
+"""Putting arrays on a device, and finding that device's kernels."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def dense(array: np.ndarray, device: str | torch.device) -> Tensor:
+    """A contiguous float32 copy of `array` on the device."""
+    return torch.from_numpy(np.array(array, np.float32, order="C")).to(device)
+
+
+def kernels(tensor: Tensor) -> Any:
+    """The `cpu` or the `cuda` package. Both offer the same functions; `cpu` documents them."""
+    return _package(tensor.is_cuda)
+
+
+@cache
+def _package(on_gpu: bool) -> Any:
+    return import_module(f"{__package__}.{'cuda' if on_gpu else 'cpu'}")
+
+
+def wait(device: str) -> None:
+    """Let this thread's queued work finish, but not that of other trials on the same card."""
+    if torch.device(device).type == "cuda":
+        torch.cuda.current_stream(device).synchronize()

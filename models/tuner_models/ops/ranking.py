@@ -1,0 +1,70 @@
+"""Top-k lists at any re-ranking strength, from one pass over the scores.
+
+The bonus for tail items takes few distinct values, so the items fall into a few tiers. The best k
+of each tier contain the best k of the whole catalogue at every strength.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tuner_models.ops.device import kernels
+from tuner_models.ops.sparse import Sparse
+
+
+@dataclass
+class Candidates:
+    """Each user's best items of each tier, [users, tiers, length]. Empty slots hold -1 and -inf."""
+
+    items: Tensor
+    scores: Tensor
+    tail: Tensor  # each tier's tail membership, ascending
+
+    def lists(self, bonuses: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """Items and scores, [bonuses, users, length], with `bonus × tail` added to choose them.
+
+        The first k are then put back in the order of their own scores: the bonus has already won
+        a tail item its place, and moving it above better items would only cost accuracy.
+        """
+        return kernels(self.items).merge(self.items, self.scores, bonuses[:, None] * self.tail, k)
+
+
+class Ranker:
+    """Finds candidates block by block. Equal scores go to the lower item index."""
+
+    def __init__(self, tail: np.ndarray, length: int, device: str) -> None:
+        levels, tiers = np.unique(tail, return_inverse=True)
+        self._tail = torch.tensor(levels, dtype=torch.float64, device=device)
+        self._items, self._length = len(tail), length
+        self._tiers = kernels(self._tail).lay_out_tiers(tiers, len(levels), device)
+
+    def candidates(
+        self, score: Callable[[slice], Tensor], masks: Sequence[Sparse]
+    ) -> list[Candidates]:
+        """One result for each mask, leaving out its items and those of the masks before it."""
+        users, device = masks[0].shape[0], self._tail.device
+        shape = (len(masks), users, len(self._tail), self._length)
+        items = torch.empty(shape, dtype=torch.int64, device=device)
+        scores = torch.empty(shape, dtype=torch.float32, device=device)
+        for block in user_blocks(users, self._items, self._tail):
+            values = score(block).contiguous()
+            if values.shape != (block.stop - block.start, self._items):
+                raise ValueError(
+                    f"expected {self._items} scores for each user, got {tuple(values.shape)}"
+                )
+            for part, mask in enumerate(masks):
+                kernels(values).best_of_tiers(
+                    values, mask, block.start, self._tiers, items[part, block], scores[part, block]
+                )
+        return [Candidates(*pair, self._tail) for pair in zip(items, scores, strict=True)]
+
+
+def user_blocks(users: int, items: int, like: Tensor) -> list[slice]:
+    """Blocks of users whose scores suit the device that `like` is on."""
+    size = max(32, kernels(like).SCORES_PER_BLOCK // items)
+    return [slice(start, min(start + size, users)) for start in range(0, users, size)]

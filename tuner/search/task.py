@@ -1,0 +1,81 @@
+"""The data and the rules that every trial of a search is judged by. Needs no torch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tuner.errors import InputError
+from tuner_metrics import parse_metric
+from tuner_metrics.population import evaluated_groups, tail_membership, user_groups
+
+if TYPE_CHECKING:
+    from tuner.data.split import Split
+    from tuner.search.evaluation import Evaluator
+
+
+class Task:
+    """`metrics` are those asked for by name; a point also carries all others that apply, at k."""
+
+    def __init__(
+        self,
+        split: Split,
+        metrics: tuple[str, ...] = (),
+        k: int = 20,
+        protocol: str = "default",
+        tail: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+    ) -> None:
+        self.split, self.k, self.protocol = split, k, protocol
+        self.specs = tuple(parse_metric(name) for name in metrics)
+        self.metrics = tuple(metrics)
+        self.tail = tail_membership(split.train) if tail is None else tail
+        self.groups = user_groups(split.train, protocol) if groups is None else groups
+        self._evaluators: dict[str, Evaluator] = {}
+        self._check()
+
+    @property
+    def rates(self) -> bool:
+        """Whether models are fitted to predict ratings."""
+        return any(spec.task == "rating" for spec in self.specs)
+
+    @property
+    def ranks(self) -> bool:
+        return not self.rates or any(spec.task == "ranking" for spec in self.specs)
+
+    @property
+    def length(self) -> int:
+        """How long lists must be for every cut-off."""
+        longest = max([self.k, *(spec.cutoff or 0 for spec in self.specs)])
+        return min(longest, self.split.train.shape[1])
+
+    @property
+    def tail_cap(self) -> float:
+        """The most that APLT can be at k."""
+        return float(np.sort(self.tail)[-self.k :].mean())
+
+    def evaluator(self, device: str) -> Evaluator:
+        """Kept for later trials, with its arrays on the device."""
+        from tuner.search.evaluation import Evaluator
+
+        if device not in self._evaluators:
+            self._evaluators[device] = Evaluator(self, device)
+        return self._evaluators[device]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_evaluators": {}}
+
+    def _check(self) -> None:
+        deciding = self.split.val if self.split.val.nnz else self.split.test
+        for spec in self.specs:
+            if spec.task == "rating" and not self.split.has_ratings:
+                raise InputError(
+                    f"{spec} compares ratings, and this data has none. Name a rating column with "
+                    "--columns, or use a ranking metric such as ndcg."
+                )
+            if spec.grouped and len(evaluated_groups(deciding, self.groups)) < 2:
+                raise InputError(
+                    f"{spec} needs two user groups with held-out items, and this data has fewer. "
+                    "Give groups with --groups FILE (columns user, group)."
+                )
