@@ -1,0 +1,32 @@
+"""The command line. Each command is a small module over a function that Python can call too."""
+
+import sys
+
+import typer
+
+from tuner.cli import data, evaluate, fit, listing, search
+from tuner.cli.flags import command
+from tuner.cli.output import complain
+from tuner.errors import InputError, SearchError
+
+app = typer.Typer(
+    help="Pareto fronts of accuracy, exposure, fairness and sparsity for recommenders.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command("search")(command(search.search))
+app.command("fit")(command(fit.fit))
+app.command("evaluate")(command(evaluate.evaluate))
+app.command("data")(command(data.data, argument="data"))
+app.command("list")(listing.listing)
+
+
+def main() -> None:
+    try:
+        app(prog_name="tuner")
+    except (InputError, SearchError, OSError) as error:
+        complain(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,58 @@
+"""Results go to standard output and all else to standard error. Text is never read as markup."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def say(line: str) -> None:
+    err.print(_printable(line), soft_wrap=True)
+
+
+def complain(line: str) -> None:
+    err.print(_printable(line), soft_wrap=True, style="red")
+
+
+def show(line: str) -> None:
+    out.print(_printable(line), soft_wrap=True)
+
+
+def show_json(content: Mapping[str, Any]) -> None:
+    print(json.dumps(_finite(content), indent=2, default=str))
+
+
+def plain_table(*titles: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for title in titles:
+        table.add_column(title, overflow="fold")
+    return table
+
+
+def show_metrics(parts: Mapping[str, Mapping[str, float]]) -> None:
+    table = plain_table("metric", *parts)
+    for name in dict.fromkeys(name for values in parts.values() for name in values):
+        table.add_row(name, *(f"{v[name]:.6g}" if name in v else "" for v in parts.values()))
+    out.print(table)
+
+
+def _printable(text: str) -> str:
+    """Control characters in a name or an id are shown, not sent to the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
+
+
+def _finite(content: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(content, Mapping):
+        return {key: _finite(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return [_finite(value) for value in content]
+    return None if isinstance(content, float) and not math.isfinite(content) else content

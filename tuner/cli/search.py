@@ -1,0 +1,78 @@
+from __future__ import annotations
+
+import time
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import typer
+
+from tuner.cli.output import complain, out, say, show, show_json
+from tuner.errors import SearchError
+from tuner.search.budget import count, duration
+from tuner.search.plan import Plan, prepare
+from tuner.settings import SearchSettings
+
+if TYPE_CHECKING:
+    from tuner.search.run import Run
+
+
+def search(settings: SearchSettings, as_json: bool) -> None:
+    """Search models and hyperparameters for the Pareto front of 1 to 4 objectives."""
+    plan = prepare(settings)
+    conclude(plan, watch(plan), as_json)
+
+
+def watch(plan: Plan) -> Run:
+    """Run a plan, showing its notes and its progress."""
+    for line in plan.notes:
+        say(line)
+
+    from tuner.cli.progress import Progress
+    from tuner.search.run import run
+
+    with Progress(plan) as progress:
+        return run(plan, say, progress.update)
+
+
+def conclude(plan: Plan, run: Run, as_json: bool) -> None:
+    """Show the front, and exit with the status that the run deserves."""
+    from tuner.report import tables
+
+    result = run.result
+    statuses = Counter(trial.status for trial in result.trials)
+    if as_json:
+        show_json(
+            {
+                "run": str(run.folder),
+                "stopped": result.reason,
+                "trials": {name: statuses[name] for name in ("complete", "failed", "stopped")},
+                "objectives": result.goal.objectives,
+                "constraints": [str(each) for each in result.goal.constraints],
+                "hypervolume": result.history[-1].hypervolume if result.history else 0.0,
+                "baseline": tables.cells(result.baseline) if result.baseline else None,
+                "front": [tables.cells(row) for row in result.front],
+            }
+        )
+    line = say if as_json else show
+    tally = ", ".join(f"{number} {status}" for status, number in sorted(statuses.items()))
+    elapsed = duration(round(time.time() - plan.started))
+    line(f"Stopped after {elapsed}: {result.reason}. Trials: {tally or 'none'}.")
+    if result.front:
+        size = len(result.front)
+        some = f", of which {tables.SHOWN} are shown" if size > tables.SHOWN else ""
+        line(f"\nThe front, chosen on validation, has {count(size, 'point')}{some}.")
+    elif statuses["complete"]:
+        wanted = " and ".join(map(str, result.goal.constraints))
+        line(f"\nNo point meets {wanted}, so the front is empty. The nearest:")
+    if statuses["complete"] and not as_json:
+        out.print(tables.front_table(result), "")
+    line(f"Run folder: {run.folder}")
+    line(run.mlflow)
+    failed = result.having("failed")
+    if result.interrupted:
+        raise typer.Exit(130)
+    if failed and not statuses["complete"]:
+        first = min(failed, key=lambda trial: trial.number)
+        raise SearchError(f"Every trial failed. The first, {first.model}:\n{first.error.rstrip()}")
+    if failed:
+        complain(f"{count(len(failed), 'trial')} failed: see {run.folder / 'errors.txt'}")

@@ -1,0 +1,122 @@
+"""Ray: an embedded one that keeps to this machine, or a connection to a cluster."""
+
+import logging
+import os
+import secrets
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import psutil
+
+from tuner import machine
+from tuner.errors import InputError, SearchError
+from tuner.settings import SearchSettings
+
+GPU_SHARE = 0.25
+LONGEST_TEMP_FOLDER = 40  # Ray's sockets lie under it, and a socket's path holds 107 bytes
+
+
+class Resources(NamedTuple):
+    cpus: int
+    gpus: float
+    slots: int
+
+
+def environment(embedded: bool) -> dict[str, str]:
+    """What Ray must find in the environment before it is imported."""
+    settings = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` uploads the current folder
+        "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner at any verbosity
+        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+        "TUNE_DISABLE_SIGINT_HANDLER": "1",
+        "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # the journal is the record
+    }
+    if embedded:
+        settings |= {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means 127.0.0.1 only
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": _TOKEN,  # given one, Ray writes none into the user's home
+        }
+    return settings
+
+
+_TOKEN = secrets.token_hex(32)  # one for the process, as Ray reads it once
+
+
+def import_ray(embedded: bool) -> None:
+    os.environ.update(environment(embedded))
+    import ray
+
+    warnings.filterwarnings("ignore", module=r"ray\b")
+    if embedded and not ray.is_initialized() and ray.util.get_node_ip_address() != "127.0.0.1":
+        raise SearchError(
+            "Ray was imported before the search could confine it to 127.0.0.1. Set "
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 before importing it, or give an address."
+        )
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Path]:
+    """Start or join Ray, and give a scratch folder. Whatever was started is ended on leaving."""
+    import ray
+
+    quiet = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+    parent = tempfile.gettempdir()
+    if len(os.fsencode(parent)) + len("/tuner-12345678") > LONGEST_TEMP_FOLDER:
+        parent = "/tmp"
+    with ExitStack() as stack:
+        folder = tempfile.TemporaryDirectory(None, "tuner-", parent, ignore_cleanup_errors=True)
+        scratch = stack.enter_context(folder)
+        stack.callback(_shut_down, set(psutil.Process().children(recursive=True)))
+        if address:
+            try:
+                ray.init(address, **quiet)
+            except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+                raise SearchError(f"Could not join Ray at {address}: {error}") from None
+        else:
+            # The dashboard's process starts even when it is switched off, and asks the cloud
+            # metadata addresses where it runs. Ray has no public way to prevent that.
+            with mock.patch("ray._private.node.Node.start_api_server"):
+                gpus = None if machine.may_have_gpu() else 0
+                ray.init(
+                    "local", num_gpus=gpus, include_dashboard=False, _temp_dir=scratch, **quiet
+                )
+        logging.getLogger("ray").setLevel(logging.CRITICAL)
+        yield Path(scratch)
+
+
+def resources(settings: SearchSettings) -> Resources:
+    """What one trial gets, and how many run at once."""
+    import ray
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    cpus, gpus = settings.cpus_per_trial, settings.gpus_per_trial
+    if gpus is None:
+        gpus = GPU_SHARE if any(node.get("GPU") for node in nodes) else 0
+    slots = 0
+    for node in nodes:
+        fit = int(node.get("CPU", 0) // cpus)
+        slots += min(fit, int(node.get("GPU", 0)) * int(1 / gpus)) if gpus else fit
+    if not slots:
+        raise InputError(
+            f"No node has {cpus} CPUs and {gpus:g} GPUs for a trial. "
+            "Lower --cpus-per-trial or --gpus-per-trial."
+        )
+    return Resources(cpus, gpus, min(slots, settings.workers or slots))
+
+
+def _shut_down(others: set[psutil.Process]) -> None:
+    """Ray's agents and busy workers outlive its shutdown by seconds, so end them too."""
+    import ray
+
+    started = set(psutil.Process().children(recursive=True)) - others
+    ray.shutdown()
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()

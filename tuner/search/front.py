@@ -1,0 +1,47 @@
+"""The front on validation, and which of a trial's many points the sampler hears of."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tuner.search.goal import Goal
+from tuner.search.point import Point
+from tuner.search.record import Row, Trial
+from tuner_metrics import pareto
+
+
+def matrix(goal: Goal, points: Iterable[Point], part: str = "val") -> np.ndarray:
+    """[points, objectives], with NaN where a point lacks one."""
+    rows = [[getattr(p, part).get(name, np.nan) for name in goal.objectives] for p in points]
+    return np.array(rows, dtype=float).reshape(-1, len(goal.objectives))
+
+
+def extended(goal: Goal, front: Sequence[Row], trial: Trial) -> tuple[Row, ...]:
+    """The front once `trial` is known. Of equal points, the earlier stays."""
+    rows = [*front, *(Row(trial, p) for p in trial.points if not goal.violation(p.val))]
+    values = matrix(goal, (row.point for row in rows))
+    kept = np.flatnonzero(pareto.front(values, goal.maximise))
+    first = -values[kept, 0] if goal.maximise[0] else values[kept, 0]
+    return tuple(rows[index] for index in kept[np.argsort(first, kind="stable")])
+
+
+def point_to_tell(goal: Goal, front: Sequence[Row], points: Sequence[Point]) -> Point:
+    """The feasible point that adds most hypervolume, else the least dominated.
+
+    With no feasible point, it is the one that comes nearest.
+    """
+    feasible = [point for point in points if not goal.violation(point.val)]
+    if not feasible:
+        return min(points, key=lambda point: goal.violation(point.val))
+    sign = np.where(goal.maximise, 1.0, -1.0)
+    new, old = sign * matrix(goal, feasible), sign * matrix(goal, (row.point for row in front))
+    # Scaled to what has been seen, so that no objective's units matter.
+    both = np.vstack([new, old])
+    low, span = both.min(axis=0), np.ptp(both, axis=0)
+    new, old = ((values - low) / np.where(span > 0, span, 1) for values in (new, old))
+    gain = pareto.gain(new, old, [True] * len(sign), np.full(len(sign), -0.1))
+    if gain.max() > 0:
+        return feasible[gain.argmax()]
+    # How much a point would have to gain on every objective for nothing to dominate it.
+    behind = (old[None] - new[:, None]).min(axis=2).max(axis=1)
+    return feasible[np.lexsort((-new.sum(axis=1), behind))[0]]

@@ -1,0 +1,148 @@
+"""From settings to a checked plan. Wrong input is found here, before Ray starts."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tuner import machine
+from tuner.errors import InputError
+from tuner.search.budget import Budget
+from tuner.search.goal import Goal
+from tuner.search.space import Space, assign
+from tuner.settings import SearchSettings
+from tuner.single import load_task
+from tuner_metrics import parse_metric
+from tuner_models import MODELS
+from tuner_models.base import Shape
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from pathlib import Path
+
+    from tuner.search.trial import Task
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a search needs. Callers may change it with `dataclasses.replace`."""
+
+    settings: SearchSettings
+    data_name: str
+    task: Task
+    goal: Goal
+    spaces: Sequence[Space]
+    baseline: str
+    budget: Budget
+    started: float  # when the time budget began
+    notes: Sequence[str]
+    # Compare models: each gets equal worker seconds, or equal trials where time is no limit, and
+    # its sampler works on its own front.
+    fair: bool = False
+    # Called on the finished run folder; the files that they list go to MLflow.
+    drawings: Sequence[Callable[[Path], list[Path]]] = ()
+
+    def trial_seconds(self, slots: int) -> float | None:
+        trained = sum(space.trained for space in self.spaces)
+        return self.budget.share(slots, 3 * len(self.spaces) if self.fair else 2 * trained)
+
+
+def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> Plan:
+    """Check the settings and read the data. `spaces` stands in for `--models`."""
+    started = time.time()
+    goal = Goal.parse(settings.objectives, settings.require, settings.k)
+    metrics = [*goal.metrics, *settings.metrics]
+    _check_flags(settings)
+    named = spaces or [Space.of(text) for text in dict.fromkeys(settings.models)]
+    spaces, left_out = _suitable(named, metrics)
+    spaces = assign(spaces, settings.set)
+    if settings.sampler == "grid":
+        spaces = [space.gridded() for space in spaces]
+    models = {space.name: space.build(space.defaults()) for space in spaces}
+
+    loaded, task = load_task(settings, metrics)
+    shape = Shape.of(task.split.train)
+    notes = [*loaded.notes, *_tail_cap(task, goal)]
+    for name, model in models.items():
+        if named and not settings.address:
+            machine.check_memory(name, model, shape)
+        # Unless asked for by name, a model must leave room for another trial beside it.
+        elif not named and (need := model.memory(shape)) > machine.free_memory() / 2:
+            left_out[f"about {need / 1e9:,.1f} GB of memory for {name}"] = [name]
+            spaces = [space for space in spaces if space.name != name]
+    if not spaces:
+        raise InputError(
+            f"No model gives all of {', '.join(metrics)} and fits in memory. "
+            "`tuner list` shows what each gives: choose other metrics, or less data."
+        )
+    spaces = sorted(spaces, key=lambda space: space.trained)
+    notes.append(f"Models: {', '.join(space.name for space in spaces)}")
+    notes += [f"Left out: {', '.join(names)} ({why})" for why, names in left_out.items()]
+
+    budget = Budget(settings.trials, settings.time)
+    if budget == Budget() and settings.sampler != "grid":
+        budget = Budget.default(shape)
+        notes.append(f"Budget: {budget}, the default for this size; --time and --trials set it")
+    elif settings.sampler == "grid":
+        size = math.fsum(space.size for space in spaces)
+        notes.append(f"Budget: {budget}; the grid has {size:,.0f} configurations")
+    else:
+        notes.append(f"Budget: {budget}")
+    rating = any(parse_metric(name).task == "rating" for name in goal.metrics)
+    baseline = "biases" if rating else "popularity"
+    return Plan(settings, loaded.name, task, goal, spaces, baseline, budget, started, notes)
+
+
+def _suitable(
+    named: Sequence[Space], metrics: Sequence[str]
+) -> tuple[list[Space], dict[str, list[str]]]:
+    """The models to search, and the names of those left out under each reason."""
+    if len({space.name for space in named}) < len(named):
+        raise InputError("--models: two models have the same name. Rename one's class.")
+    for space in named:
+        space.check_suits(metrics)
+    spaces, left_out = [], dict[str, list[str]]()
+    for space in named or map(Space.of, MODELS):
+        if metric := space.lacks(metrics):
+            left_out.setdefault(f"no {metric}", []).append(space.name)
+        else:
+            spaces.append(space)
+    return spaces, left_out
+
+
+def _check_flags(settings: SearchSettings) -> None:
+    if not settings.validation:
+        raise InputError("--no-validation: a search decides on validation. It suits `tuner fit`.")
+    out = settings.out
+    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"--out {out} exists, and a run is never overwritten. Name a new folder.")
+    if settings.address:
+        return
+    if settings.cpus_per_trial > machine.cores():
+        raise InputError(
+            f"--cpus-per-trial {settings.cpus_per_trial}: this machine has {machine.cores()} "
+            "cores. Ask for no more than that."
+        )
+    if settings.gpus_per_trial and not machine.may_have_gpu():
+        raise InputError(
+            f"--gpus-per-trial {settings.gpus_per_trial}: this machine has no GPU that torch can "
+            "use. Leave the flag out."
+        )
+
+
+def _tail_cap(task: Task, goal: Goal) -> list[str]:
+    if task.tail_cap >= 1 or not any(parse_metric(name).name == "aplt" for name in goal.named):
+        return []
+    for each in goal.constraints:
+        if (
+            parse_metric(each.metric).name == "aplt"
+            and each.at_least
+            and each.bound > task.tail_cap
+        ):
+            raise InputError(
+                f"--require {each}: APLT is at most {task.tail_cap:.4f} on this data. "
+                "Ask for less, or list the tail with --tail."
+            )
+    return [f"APLT is at most {task.tail_cap:.4f} here, as items tied at the cut share the tail"]

@@ -1,0 +1,221 @@
+"""What to try next: first a model, then its hyperparameters from a sampler of its own.
+
+Optuna's GP and genetic samplers learn only the parameters that every trial shares, which over
+several models is none. One in-memory study for each model gives them a flat space. It also lets a
+repeated suggestion be thrown away without a trace in the journal.
+"""
+
+from __future__ import annotations
+
+import random
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.samplers import (
+    BaseSampler,
+    GPSampler,
+    NSGAIIISampler,
+    NSGAIISampler,
+    RandomSampler,
+    TPESampler,
+)
+from optuna.trial import TrialState
+
+from tuner.search.space import Params, Space, between, is_whole
+from tuner_models.base import Choice, Range
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+
+STARTUP_TRIALS = 5  # of each model, before TPE or the GP takes over from chance
+POPULATION = 8  # of each model; Optuna's 50 would leave most searches in their first generation
+REPEATS = 2  # suggestions that may turn out to be known, before one is drawn at random
+FAILURES = 4  # after which a model that has never worked is given up
+
+Turns = Literal["sampler", "trials", "seconds"]  # who picks the model, or what models share equally
+
+
+class Told(NamedTuple):
+    """A trial's one point, as a sampler sees it."""
+
+    values: list[float]
+    shortfalls: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    space: Space
+    params: Params
+    asked: float
+    draw: optuna.Trial
+
+
+def distributions(searched: Mapping[str, Range | Choice]) -> dict[str, BaseDistribution]:
+    def convert(mark: Range | Choice) -> BaseDistribution:
+        if isinstance(mark, Choice):
+            return CategoricalDistribution(tuple(mark))
+        if is_whole(mark):
+            return IntDistribution(int(mark.low), int(mark.high), mark.log)
+        return FloatDistribution(mark.low, mark.high, mark.log)
+
+    return {name: convert(mark) for name, mark in searched.items()}
+
+
+def tell(study: optuna.Study, trial: optuna.Trial, told: Told) -> None:
+    for name, shortfall in told.shortfalls.items():
+        trial.set_constraint(name, shortfall)
+    study.tell(trial, told.values)
+
+
+def _sampler(name: str, seed: int) -> BaseSampler:
+    if name == "tpe":
+        return TPESampler(seed=seed, n_startup_trials=STARTUP_TRIALS, multivariate=True)
+    if name == "gp":
+        return GPSampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
+    if name in ("nsga2", "nsga3"):
+        kind = NSGAIISampler if name == "nsga2" else NSGAIIISampler
+        return kind(seed=seed, population_size=POPULATION)
+    return RandomSampler(seed)  # a grid is a space of choices, drawn without repeats
+
+
+class _Pool:
+    """One sampler on one flat space."""
+
+    def __init__(
+        self, searched: Mapping[str, Range | Choice], sampler: BaseSampler, directions: list[str]
+    ) -> None:
+        self.distributions = distributions(searched)
+        self.study = optuna.create_study(sampler=sampler, directions=directions)
+
+    def ask(self, params: Params | None = None) -> optuna.Trial:
+        if params:
+            self.study.enqueue_trial(params)
+        return self.study.ask(self.distributions)
+
+    def tell(self, draw: optuna.Trial, told: Told | None) -> None:
+        if told:
+            return tell(self.study, draw, told)
+        # TPE ignores FAIL and would return to the same place; this ranks it below all others.
+        draw.set_constraint("failed", 1e9)
+        self.study.tell(draw, state=TrialState.PRUNED)
+        return None
+
+
+class _Arm:
+    """One model's share of the search."""
+
+    def __init__(self, space: Space, pool: _Pool, seed: int) -> None:
+        self.space, self.pool, self.random = space, pool, random.Random(seed)
+        self.tried: set[tuple[object, ...]] = set()
+        self.worked = self.failed = 0
+        self.seconds = 0.0
+
+    @property
+    def given_up(self) -> bool:
+        return self.failed >= FAILURES and not self.worked
+
+    @property
+    def open(self) -> bool:
+        return len(self.tried) < self.space.size and not self.given_up
+
+    def propose(self) -> Proposal:
+        draw = self._draw() if self.tried else self.pool.ask(self.space.defaults())
+        self.tried.add(self._key(draw.params))
+        return Proposal(self.space, draw.params, time.time(), draw)
+
+    def _draw(self) -> optuna.Trial:
+        for _ in range(REPEATS):
+            draw = self.pool.ask()
+            if self._key(params := draw.params) not in self.tried:
+                return draw
+            self.pool.study.tell(draw, state=TrialState.FAIL)
+        while self._key(params) in self.tried:
+            params = {
+                name: self.random.choice(mark)
+                if isinstance(mark, Choice)
+                else between(mark, self.random.random())
+                for name, mark in self.space.searched.items()
+            }
+        return self.pool.ask(params)
+
+    def _key(self, params: Params) -> tuple[object, ...]:
+        return tuple(params[name] for name in self.space.searched)
+
+
+class Proposer:
+    """Each model's defaults in the order given, then the sampler's choices, none of them twice."""
+
+    def __init__(
+        self, spaces: Sequence[Space], directions: list[str], sampler: str, seed: int, turns: Turns
+    ) -> None:
+        self._directions, self._sampler, self._turns = directions, sampler, turns
+        self._seeds = random.Random(seed)
+        self._arms = {
+            space.name: _Arm(space, self._pool(space.searched, sampler), self._seed())
+            for space in spaces
+        }
+        self._running: list[Proposal] = []
+        self._heard: list[tuple[str, Told | None]] = []
+        self._choosers: dict[Choice, tuple[_Pool, int]] = {}
+
+    @property
+    def given_up(self) -> list[str]:
+        return [name for name, arm in self._arms.items() if arm.given_up]
+
+    def propose(self) -> Proposal | None:
+        """None when there is nothing left to try."""
+        arms = [arm for arm in self._arms.values() if arm.open]
+        if not arms:
+            return None
+        arm = min(arms, key=lambda arm: len(arm.tried))
+        if arm.tried and self._turns == "seconds":
+            arm = min(arms, key=self._worker_seconds)
+        elif arm.tried and self._turns == "sampler" and len(arms) > 1:
+            arm = self._arms[self._choose(Choice(*(arm.space.name for arm in arms)))]
+        self._running.append(arm.propose())
+        return self._running[-1]
+
+    def hear(self, proposal: Proposal, told: Told | None, seconds: float) -> None:
+        """Learn how a proposal went; `told` is None if it failed."""
+        self._running.remove(proposal)
+        arm = self._arms[proposal.space.name]
+        arm.pool.tell(proposal.draw, told)
+        arm.seconds += seconds
+        arm.worked += told is not None
+        arm.failed += told is None
+        self._heard.append((proposal.space.name, told))
+
+    def _choose(self, names: Choice) -> str:
+        """A model, by TPE: with one categorical parameter a GP or a genome has nothing to add."""
+        # Optuna's choices cannot change, so a new chooser relearns whenever a model is used up.
+        sampler = "random" if self._sampler == "random" else "tpe"
+        pool, known = self._choosers.get(names) or (self._pool({"model": names}, sampler), 0)
+        for name, told in self._heard[known:]:
+            if name in names:
+                pool.tell(pool.ask({"model": name}), told)
+        self._choosers = {names: (pool, len(self._heard))}
+        draw = pool.ask()
+        pool.study.tell(draw, state=TrialState.FAIL)
+        return draw.params["model"]
+
+    def _worker_seconds(self, arm: _Arm) -> float:
+        """Spent so far, with a running trial counted as at least the model's usual length."""
+        usual = arm.seconds / max(1, arm.worked + arm.failed)
+        running = [each.asked for each in self._running if each.space is arm.space]
+        return arm.seconds + sum(max(usual, time.time() - asked) for asked in running)
+
+    def _pool(self, searched: Mapping[str, Range | Choice], sampler: str) -> _Pool:
+        return _Pool(searched, _sampler(sampler, self._seed()), self._directions)
+
+    def _seed(self) -> int:
+        return self._seeds.getrandbits(32)

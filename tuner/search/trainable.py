@@ -1,0 +1,55 @@
+"""The Ray actor that runs one job after another, keeping the task and compiled kernels."""
+
+import time
+import uuid
+from typing import Any
+
+import ray
+from ray import tune
+from ray.experimental import internal_kv
+
+from tuner.search.trial import Task
+from tuner.search.worker import Job, Outcome, run_job
+
+
+class Barrier:
+    """Holds the first results back until every worker has started.
+
+    Otherwise the first warm worker takes over each waiting trial, Tune discards the worker that
+    was starting for it, and short trials all run on one core. Ray's key-value store does the
+    counting, since an actor for it would cost one more Python process.
+    """
+
+    def __init__(self, workers: int, timeout: float = 15) -> None:
+        self._workers, self._timeout = workers, timeout
+        self._prefix = f"tuner/{uuid.uuid4().hex}/"
+
+    def arrive(self) -> None:
+        self._give_up = time.monotonic() + self._timeout
+        internal_kv._internal_kv_put(self._prefix + uuid.uuid4().hex, b"")
+
+    def wait(self) -> None:
+        while time.monotonic() < self._give_up:
+            if len(internal_kv._internal_kv_list(self._prefix)) >= self._workers:
+                self._give_up = 0
+            else:
+                time.sleep(0.05)
+
+
+def execute(job: Job, task: Task) -> Outcome:
+    """Run a job on the device that Ray assigned. A worker with no GPU can still see every card."""
+    return run_job(job, task, "cuda" if ray.get_gpu_ids() else "cpu")
+
+
+class Worker(tune.Trainable):
+    def setup(self, config: dict[str, Any], task: Task, barrier: Barrier) -> None:  # type: ignore[override]
+        self._task, self._barrier = task, barrier
+        barrier.arrive()
+
+    def step(self) -> dict[str, Any]:
+        outcome = execute(self.config["job"], self._task)
+        self._barrier.wait()
+        return {"outcome": outcome, "done": True}
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True

@@ -1,0 +1,164 @@
+"""Every command's settings. A field is a flag and a YAML key, and its description is the help."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+
+from tuner.data.options import DataOptions
+from tuner.errors import InputError
+from tuner_metrics import parse_metric
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+def _split_commas(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _assignments(value: Any, prefix: str = "") -> Any:
+    """YAML may give `set` as a mapping, flat or nested; this spells it as the flag does."""
+    if not isinstance(value, Mapping):
+        return _listed(value)
+    lines = []
+    for key, entry in value.items():
+        if isinstance(entry, Mapping):
+            lines += _assignments(entry, f"{prefix}{key}.")
+        else:
+            entries = entry if isinstance(entry, list) else [entry]
+            lines.append(f"{prefix}{key}={','.join(map(str, entries))}")
+    return lines
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    part = r"(\d+(?:\.\d+)?)([hms]|$)"
+    if not re.fullmatch(f"(?:{part})+", value):
+        raise ValueError("a time is a number with h, m or s; write it like 90s, 10m or 1h30m")
+    units = {"h": 3600, "m": 60, "s": 1, "": 1}
+    return sum(float(number) * units[unit] for number, unit in re.findall(part, value))
+
+
+def _one_to_four(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not 1 <= len(names) <= 4:
+        raise ValueError("a front has 1 to 4 objectives; give further metrics to --require")
+    return names
+
+
+MetricName = Annotated[str, AfterValidator(lambda text: str(parse_metric(text)))]
+Metrics = Annotated[tuple[MetricName, ...], BeforeValidator(_split_commas)]
+Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed), "repeatable"]
+Assignments = Annotated[tuple[str, ...], BeforeValidator(_assignments), "repeatable"]
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
+Sampler = Literal["tpe", "gp", "nsga2", "nsga3", "random", "grid"]
+
+
+class DataSettings(DataOptions):
+    out: Path | None = Field(None, description="Write the split to this folder.")
+
+
+class EvaluationSettings(DataOptions):
+    metrics: Metrics = Field((), description="Further metrics to report, such as ndcg@10,rmse.")
+    k: int = Field(20, ge=1, description="The length of a list, for metrics with no cut-off.")
+    protocol: Literal["default", "audit"] = Field("default", description="default or audit.")
+    groups: Path | None = Field(None, description="User groups: columns user, group.")
+    tail: Path | None = Field(None, description="The tail's items, one id a line.")
+
+
+class EvaluateSettings(EvaluationSettings):
+    recs: Path = Field(description="The lists: columns user, item, score; row order is the rank.")
+    part: Literal["test", "val"] = Field("test", description="The part to score: test or val.")
+
+
+class FitSettings(EvaluationSettings):
+    model: str = Field(description="A name from `tuner list`, or file.py:Name.")
+    set: Assignments = Field((), description="Fix a hyperparameter: lr=1e-3. Repeatable.")
+    strength: float = Field(
+        0.0, ge=0, allow_inf_nan=False, description="The re-ranking strength; 0 is none."
+    )
+    device: str | None = Field(
+        None, description="cpu, cuda or cuda:N. By default CUDA where there is one."
+    )
+    recs: Path | None = Field(None, description="Write the test lists to this file.")
+
+
+class SearchSettings(EvaluationSettings):
+    objectives: Annotated[Metrics, AfterValidator(_one_to_four)] = Field(
+        ("ndcg", "aplt"), description="1 to 4 metrics, such as ndcg@10,aplt."
+    )
+    require: Repeated = Field((), description="A constraint: 'aplt>=0.3'. Repeatable.")
+    models: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] = Field(
+        (), description="Names or file.py:Name. By default all that suit and fit in memory."
+    )
+    set: Assignments = Field(
+        (),
+        description="A value, range or list: lightgcn.lr=1e-3, lr=1e-4..1e-2, dim=32,64. "
+        "Repeatable.",
+    )
+    trials: int | None = Field(None, ge=1, description="Stop after this many trials.")
+    time: Seconds | None = Field(None, description="Stop after this long: 90s, 10m, 1h30m.")
+    sampler: Sampler = Field("tpe", description="tpe, gp, nsga2, nsga3, random or grid.")
+    strengths: int = Field(12, ge=1, description="Re-ranking strengths to evaluate; 1 is off.")
+    evaluations: int = Field(6, ge=1, description="Epochs to evaluate in a trial; 1 is the last.")
+    address: str | None = Field(None, description="A Ray cluster. By default an embedded one.")
+    workers: int | None = Field(
+        None, ge=1, description="The most trials at once. By default as many as fit."
+    )
+    cpus_per_trial: int = Field(1, ge=1, description="Cores, and so threads, for each trial.")
+    gpus_per_trial: float | None = Field(
+        None, ge=0, le=1, description="A share of one GPU, up to 1. By default 0.25 if any."
+    )
+    out: Path | None = Field(None, description="A new run folder. By default under runs/.")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"--config {path}: {error.strerror}. Give a YAML file.") from None
+    except yaml.YAMLError as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"--config {path} is not valid YAML: {reason}") from None
+    if not isinstance(config, dict | None):
+        raise InputError(f"--config {path} must map flags to values, as in `trials: 50`.")
+    return {str(key).replace("-", "_"): value for key, value in (config or {}).items()}
+
+
+def resolve(kind: type[Settings], config: Mapping[str, Any], flags: Mapping[str, Any]) -> Settings:
+    """Settings from a configuration file's keys and from flags, which win."""
+    given = {**config, **flags}
+    if "set" in flags and isinstance(earlier := _assignments(config.get("set")), list):
+        given["set"] = [*earlier, *flags["set"]]  # of two for one hyperparameter, the later wins
+    for key in given.keys() - kind.model_fields.keys():
+        raise InputError(f"Unknown key {key!r}. {suggest(key, kind.model_fields)}")
+    try:
+        return kind(**given)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        if not error["loc"]:
+            raise InputError(broken_rule(errors)) from None
+        flag = "--" + str(error["loc"][0]).replace("_", "-")
+        if error["type"] == "missing":
+            advice = kind.model_fields[str(error["loc"][0])].description
+            raise InputError(f"{flag} is needed. {advice}") from None
+        raise InputError(f"{flag} {error['input']}: {broken_rule(errors)}") from None
+
+
+def broken_rule(errors: ValidationError) -> str:
+    """The first of pydantic's complaints, as a sentence."""
+    rule = errors.errors()[0]["msg"].removeprefix("Value error, ")
+    return re.sub("^Input should", "it must", rule).rstrip(".") + "."
+
+
+def suggest(wrong: str, known: Mapping[str, Any]) -> str:
+    close = get_close_matches(wrong, known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known) or 'none'}."

@@ -1,0 +1,104 @@
+"""One configuration, or one file of lists, scored with no Ray and no MLflow."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from tuner import machine
+from tuner.errors import InputError
+from tuner.search.space import Space, assign
+from tuner.settings import EvaluateSettings, EvaluationSettings, FitSettings
+from tuner_metrics import parse_metric
+from tuner_models.base import Context, Model, Shape
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    from tuner.data import Loaded
+    from tuner.search.point import Point
+    from tuner.search.trial import Task
+
+
+class Fitted(NamedTuple):
+    name: str
+    model: Model
+    device: str
+    point: Point
+
+
+def load_task(settings: EvaluationSettings, metrics: Iterable[str]) -> tuple[Loaded, Task]:
+    """The data, and how it is to be judged on `metrics` and those that the settings add."""
+    from tuner.data import load, read_groups, read_tail
+    from tuner.search.trial import Task
+
+    loaded = load(settings)
+    split = loaded.split
+    return loaded, Task(
+        split,
+        tuple(dict.fromkeys([*metrics, *settings.metrics])),
+        k=settings.k,
+        protocol=settings.protocol,
+        tail=read_tail(settings.tail, split, loaded.notes) if settings.tail else None,
+        groups=read_groups(settings.groups, split, loaded.notes) if settings.groups else None,
+    )
+
+
+def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -> Fitted:
+    """Train one configuration. Unless `epochs` is set, validation picks the epoch."""
+    (space,) = assign([Space.of(settings.model)], settings.set, single=True)
+    space.check_suits(settings.metrics)
+    model = space.build({})
+    if settings.device and not re.fullmatch(r"cpu|cuda(:\d+)?", settings.device):
+        raise InputError(f"--device {settings.device}: it must be cpu, cuda or cuda:N.")
+    if settings.recs and (settings.recs.is_dir() or not settings.recs.parent.is_dir()):
+        raise InputError(f"--recs {settings.recs}: it must name a file in an existing folder.")
+    rating = any(parse_metric(name).task == "rating" for name in settings.metrics)
+    usual = "ndcg" if model.tasks[0] == "ranking" and not rating else "rmse"
+    loaded, task = load_task(settings, [usual])
+    for line in loaded.notes:
+        say(line)
+    machine.check_memory(space.name, model, Shape.of(task.split.train))
+
+    from tuner.search.trial import fit_once
+
+    device = _device(settings.device)
+    ctx = Context(device, settings.seed, machine.cores(), cache=machine.shared_work())
+    pick_epoch = settings.validation and "epochs" not in space.fixed
+    point = fit_once(
+        model, task, ctx, pick_epoch=pick_epoch, strength=settings.strength, recs=settings.recs
+    )
+    return Fitted(space.name, model, device, point)
+
+
+def evaluate(
+    settings: EvaluateSettings, say: Callable[[str], None] = lambda line: None
+) -> dict[str, float]:
+    """Score any system's lists against one part of the split."""
+    specs = [parse_metric(name) for name in settings.metrics]
+    for spec in specs:
+        if spec.task != "ranking":
+            raise InputError(f"--metrics {spec}: lists have only ranking metrics. Leave it out.")
+    if settings.part == "val" and not settings.validation:
+        raise InputError("--part val needs a validation part. Leave out --no-validation.")
+    if not settings.recs.is_file():
+        raise InputError(f"--recs {settings.recs}: there is no such file. Check the path.")
+    loaded, task = load_task(settings, ["ndcg"])
+
+    from tuner.data import read_recs
+    from tuner.search.trial import evaluate_lists
+
+    longest = max([settings.k, *(spec.cutoff or 0 for spec in specs)])
+    items, scores = read_recs(settings.recs, task.split, longest, loaded.notes)
+    for line in loaded.notes:
+        say(line)
+    return evaluate_lists(task, items, scores, settings.part)
+
+
+def _device(asked: str | None) -> str:
+    import torch
+
+    cards = torch.cuda.device_count()
+    if asked and asked != "cpu" and int(asked.partition(":")[2] or 0) >= cards:
+        raise InputError(f"--device {asked}: torch sees {cards} CUDA devices. Use --device cpu.")
+    return asked or ("cuda" if cards else "cpu")
