@@ -134,7 +134,7 @@ def similarity(name, one, other, shrink):
     }[name]
 
 
-@pytest.mark.parametrize("name", ItemKNN.space()["similarity"])
+@pytest.mark.parametrize("name", neighbours.SIMILARITIES)
 @pytest.mark.parametrize(("reverse", "shrink"), [(False, 0.0), (True, 2.5)])
 @pytest.mark.parametrize("model", [ItemKNN, UserKNN])
 def test_knn(model, name, reverse, shrink):

@@ -31,11 +31,11 @@ class EASE(Model):
     has_sparsity = True
 
     l2: Annotated[float, Range(0.3, 100.0, log=True), Field(ge=1e-3)] = 5.0
-    user_power: Annotated[float, Range(0.0, 0.6), Field(ge=0, le=1)] = 0.2
-    item_power: Annotated[float, Range(0.0, 0.6), Field(ge=0, le=1)] = 0.2
+    user_power: Annotated[float, Range(0.0, 0.5), Field(ge=0, le=1)] = 0.1
+    item_power: Annotated[float, Range(0.0, 0.5), Field(ge=0, le=1)] = 0.1
     popularity: Annotated[float, Range(-0.4, 0.4), Field(ge=-2, le=2)] = 0.0
     zero_diagonal: Annotated[bool, Choice(True, False)] = True
-    prune: Annotated[float, Range(1e-4, 0.7, log=True), Field(ge=0, lt=1)] = 1e-4
+    prune: Annotated[float, Range(1e-3, 0.7, log=True), Field(ge=0, lt=1)] = 1e-3
 
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
         from tuner_models.ops.degrees import degree_power, graph_sparsity, scale_by_degrees

@@ -4,7 +4,7 @@ et al., CSCW 1994)."""
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from tuner_models.scorers import Products, Scorer
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# The two distances favour nodes with few interactions. They are for the audit's grid, not searched.
 Similarity = Literal["cosine", "jaccard", "dice", "dot", "manhattan", "euclidean"]
 
 
@@ -29,8 +30,8 @@ class _KNN(Model):
     by_users: ClassVar[bool]
 
     neighbours: Annotated[int, Range(5, 1000, log=True), Field(ge=1)] = 200
-    similarity: Annotated[Similarity, Choice(*get_args(Similarity))] = "cosine"
-    shrink: Annotated[float, Range(0.0, 100.0), Field(ge=0)] = 0.0
+    similarity: Annotated[Similarity, Choice("cosine", "jaccard", "dice", "dot")] = "cosine"
+    shrink: Annotated[float, Range(0.1, 100.0, log=True), Field(ge=0)] = 10.0
     reverse: Annotated[bool, Choice(False, True)] = False
 
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:

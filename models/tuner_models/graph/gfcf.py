@@ -27,7 +27,7 @@ class GFCF(Model):
     taxonomy = Taxonomy("implicit", "different", None, None)
 
     rank: Annotated[int, Range(8, 512, log=True), Field(ge=1)] = 256
-    alpha: Annotated[float, Range(0.0, 1.0), Field(ge=0)] = 0.3
+    alpha: Annotated[float, Range(0.0, 2.0), Field(ge=0)] = 0.3
     item_power: Annotated[float, Range(0.0, 0.6), Field(ge=0, le=2)] = 0.5
 
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:

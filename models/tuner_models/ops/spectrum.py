@@ -15,7 +15,7 @@ from tuner_models.ops.degrees import degree_power, scale_by_degrees
 TIE = 1e-5  # squared singular values closer than this are equal
 TOLERANCE = 2e-5  # on each eigenvector's residual
 MAX_ROUNDS = 60
-MAX_GROWTH = 1e4  # of one direction over another between orthogonalisations, in float32
+MAX_GROWTH = 1e7  # of one direction over another between orthogonalisations, in float32
 DENSE_SIDE = 1200  # up to here a dense eigendecomposition is the faster way
 
 
