@@ -1,0 +1,71 @@
+"""`tuner audit`: a search that treats the paper's models alike, and draws the paper's artefacts."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from tuner.audit.design import AUDITED, OBJECTIVES, paper_grid, sampled
+from tuner.cli.output import out, say
+from tuner.cli.search import conclude, watch
+from tuner.search.budget import Budget
+from tuner.search.plan import Plan, prepare
+from tuner.settings import Sampler, SearchSettings
+
+_SEARCH = SearchSettings.model_fields
+Names: Any = _SEARCH["models"].rebuild_annotation()
+Objectives: Any = _SEARCH["objectives"].rebuild_annotation()
+
+
+class AuditSettings(SearchSettings):
+    models: Names = Field((), description="Names or file.py:Name. By default the paper's twelve.")
+    sampler: Sampler = Field(
+        "grid", description="grid runs the paper's grids. --time or --trials makes the default tpe."
+    )
+    objectives: Objectives = Field(OBJECTIVES, description="1 to 4 metrics that steer the sampler.")
+    strengths: int = Field(1, ge=1, description=_SEARCH["strengths"].description)
+    evaluations: int = Field(11, ge=1, description=_SEARCH["evaluations"].description)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sample_under_a_budget(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"sampler": "tpe"} | given if given.get("time") or given.get("trials") else given
+
+
+def audit(settings: AuditSettings, as_json: bool) -> None:
+    """Compare eight graph and four classic models on accuracy, item exposure and user fairness."""
+    plan = prepare_audit(settings)
+    if plan.budget == Budget():
+        for line in plan.notes:
+            say(line)
+        from tuner.audit.estimate import estimate
+
+        plan = replace(plan, notes=[estimate(plan)])
+    run = watch(plan)
+    if run.result.having("complete") and not as_json:
+        from tuner.audit.findings import Findings
+        from tuner.audit.tables import terminal_table
+
+        out.print(terminal_table(Findings.read(run.folder)), "")
+        say(f"The audit's tables and plots: {run.folder / 'audit.md'}")
+    conclude(plan, run, as_json)
+
+
+def prepare_audit(settings: AuditSettings) -> Plan:
+    spaces = [
+        paper_grid(model)
+        if settings.sampler == "grid"
+        else sampled(model, timed=not settings.trials)
+        for model in dict.fromkeys(settings.models or AUDITED)
+    ]
+    # The artefacts need the paper's objectives, whichever ones steer the sampler.
+    extra = [name for name in OBJECTIVES if name not in (*settings.objectives, *settings.metrics)]
+    settings = settings.model_copy(update={"metrics": (*settings.metrics, *extra)})
+    return replace(prepare(settings, spaces), fair=True, drawings=[_draw])
+
+
+def _draw(folder: Path) -> list[Path]:
+    from tuner.audit.artefacts import write_artefacts
+
+    return write_artefacts(folder)

@@ -1,0 +1,93 @@
+"""What the paper runs: its models, their grids and its metrics."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tuner.search.space import Params, Space
+from tuner_models.base import Choice
+
+METRICS = {
+    "recall": "Recall",
+    "ndcg": "nDCG",
+    "efd": "EFD",
+    "gini": "Gini",
+    "aplt": "APLT",
+    "umad": "UMADrank",
+    "umad_rat": "UMADrat",
+}
+OBJECTIVES = ("ndcg", "aplt", "umad")
+GRID_SIZE = 48
+WIDTHS = (64, 128, 256)
+
+
+class Entry(NamedTuple):
+    label: str
+    grid: dict[str, tuple[Any, ...]]
+    variant: Params  # where the audit departs from the model's defaults
+
+
+_TRAINING = {"epochs": 400, "batch": 256, "draw": "users"}
+_SHALLOW = {"lr": (1e-4, 5e-4, 1e-3, 5e-3), "dim": WIDTHS}
+_DEEP = _SHALLOW | {"layers": (1, 2, 3, 4)}
+_KNN = {
+    "neighbours": (50, 100, 200, 300, 400, 500, 800, 1000),
+    "similarity": ("cosine", "dot", "jaccard", "dice", "manhattan", "euclidean"),
+}
+
+
+def _deep(label: str, **variant: Any) -> Entry:
+    return Entry(label, _DEEP, _TRAINING | {"l2": 1e-4} | variant)
+
+
+AUDITED = {
+    "bprmf": Entry("BPRMF", _SHALLOW | {"l2": (1e-4, 1e-3, 1e-2, 1e-1)}, _TRAINING),
+    "rp3beta": Entry(
+        "RP3beta",
+        {
+            "neighbours": (5, 10, 15, 20, 30, 50),
+            "alpha": (0.5, 1.5),
+            "beta": (0.5, 1.5),
+            "normalise": (False, True),
+        },
+        {"cut_columns": True},
+    ),
+    "itemknn": Entry("ItemKNN", _KNN, {"shrink": 0.0}),
+    "userknn": Entry("UserKNN", _KNN, {"shrink": 0.0, "reverse": True}),
+    "gcn": _deep("GCN-CF", dropout=0.0),
+    "gat": _deep("GAT-CF", dropout=0.2),
+    "ngcf": _deep("NGCF", dropout=0.1),
+    "lightgcn": _deep("LightGCN", layer_weights="harmonic"),
+    "dgcf": _deep("DGCF", independence=1e-4),
+    "lrgccf": _deep("LR-GCCF", normalise="unit"),
+    "ultragcn": Entry(
+        "UltraGCN",
+        _SHALLOW | {"l2": (0.01, 0.02), "item_weight": (1.0, 1.5)},
+        _TRAINING | {"negative_weight": 300.0},
+    ),
+    "gfcf": Entry(
+        "GFCF",
+        {"rank": (16, 32, 64, 128, 256, 512), "alpha": tuple(step / 10 for step in range(1, 9))},
+        {"item_power": 0.0},
+    ),
+}
+
+
+def paper_grid(model: str) -> Space:
+    """The paper's configurations. A model that it did not run keeps its own ranges."""
+    if model not in AUDITED:
+        return Space.of(model)
+    return replace(Space.grid(model, AUDITED[model].grid), fixed=AUDITED[model].variant)
+
+
+def sampled(model: str, *, timed: bool) -> Space:
+    """The model's own ranges at the paper's widths, starting from the audit's variant.
+
+    Under a time budget a closed form stops at the size of a grid, and leaves its time to the rest.
+    """
+    space = Space.of(model)
+    if model in AUDITED:
+        widths = {"dim": Choice(*WIDTHS)} if "dim" in space.searched else {}
+        # The paper's small batch only makes an epoch slower.
+        start = {key: value for key, value in AUDITED[model].variant.items() if key != "batch"}
+        space = replace(space, searched={**space.searched, **widths}, start=start)
+    return replace(space, limit=GRID_SIZE) if timed and not space.trained else space

@@ -1,0 +1,156 @@
+"""What an audit found, read from its run folder. Validation makes every choice here."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from tuner.audit.design import AUDITED, METRICS
+from tuner.search.goal import Constraint
+from tuner_metrics import pareto, parse_metric
+from tuner_models import model_class
+from tuner_models.base import Taxonomy
+
+CATEGORIES = ("classic", "implicit", "explicit/weighted", "explicit/unweighted", "other")
+IDENTITY = ["model", "trial", "epoch", "strength"]
+
+
+def label(model: str) -> str:
+    return AUDITED[model].label if model in AUDITED else model
+
+
+def taxonomy(model: str) -> Taxonomy | None:
+    return model_class(model).taxonomy if model in AUDITED else None
+
+
+def category(model: str) -> str:
+    place = taxonomy(model)
+    if place is None:
+        return "classic" if model in AUDITED else "other"
+    return "implicit" if place.passing == "implicit" else f"explicit/{place.weighting}"
+
+
+@dataclass(frozen=True)
+class Findings:
+    data_name: str
+    k: int
+    protocol: str
+    points: pd.DataFrame
+    baseline: pd.Series | None
+    constraints: tuple[Constraint, ...]
+    searched: dict[str, list[str]]  # the hyperparameters that varied, by model
+
+    @classmethod
+    def read(cls, folder: Path) -> Findings:
+        record = json.loads((folder / "settings.json").read_text(encoding="utf-8"))
+        settings = record["settings"]
+        points, baselines = (
+            pd.read_csv(folder / name, converters={"model": str}, float_precision="round_trip")
+            for name in ("points.csv", "baseline.csv")
+        )
+        constraints = tuple(map(Constraint.parse, settings["require"]))
+        baseline = baselines.iloc[0] if len(baselines) else None
+        if baseline is not None and "val_ndcg" in baseline.dropna():
+            # Lists with no hits are perfectly fair and reach far into the tail.
+            constraints += (Constraint("ndcg", True, baseline["val_ndcg"]),)
+        searched = {name: list(space["searched"]) for name, space in record["models"].items()}
+        facts = record["data"]["name"], settings["k"], settings["protocol"]
+        return cls(*facts, points, baseline, constraints, searched)
+
+    @property
+    def models(self) -> list[str]:
+        """Those with a finished trial, by category and then in the paper's order."""
+        finished = set(self.points["model"])
+        known = [name for name in dict.fromkeys([*AUDITED, *sorted(finished)]) if name in finished]
+        return sorted(known, key=lambda model: CATEGORIES.index(category(model)))
+
+    @property
+    def eligible(self) -> pd.DataFrame:
+        """The points that meet every constraint."""
+        points = self.points
+        for each in self.constraints:
+            points = points[each.shortfall({each.metric: points[f"val_{each.metric}"]}) <= 0]
+        return points
+
+    def most_accurate(self) -> pd.DataFrame:
+        """Each model's point of best nDCG, whether or not it is eligible."""
+        return _most_accurate(self.points, "model").set_index("model").loc[self.models]
+
+    def best_by_model(self) -> pd.DataFrame:
+        points = self.eligible
+        return _best_values(
+            (category(model), label(model), points[points["model"] == model])
+            for model in self.models
+        )
+
+    def best_by_taxonomy(self) -> pd.DataFrame:
+        return _best_values(_taxonomy_rows(self.eligible))
+
+    def front(self, model: str, x: str, y: str) -> pd.DataFrame:
+        """One model's front in two metrics, in order of the first."""
+        points = self.eligible.loc[lambda every: every["model"] == model]
+        values = points[[f"val_{x}", f"val_{y}"]].to_numpy(float)
+        kept = pareto.front(values, [parse_metric(name).maximise for name in (x, y)])
+        return points[kept].sort_values(f"test_{x}", kind="stable")
+
+    def correlations(self) -> tuple[pd.DataFrame, int]:
+        """Pearson's r on test, over each trial's most accurate point, and how many there are."""
+        trials = _most_accurate(self.eligible, "trial")
+        values = trials.reindex(columns=[f"test_{name}" for name in METRICS]).astype(float)
+        return values.set_axis(list(METRICS), axis=1).corr(min_periods=3), len(trials)
+
+
+def _most_accurate(points: pd.DataFrame, within: str) -> pd.DataFrame:
+    return points.sort_values("val_ndcg", ascending=False, kind="stable").drop_duplicates(within)
+
+
+def _taxonomy_rows(points: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """The rows of the paper's Table 2, each with the points that count in it."""
+    points = points.reindex(columns=points.columns.union(["dim", "layers"]))
+    places = {model: place for model in AUDITED if (place := taxonomy(model))}
+
+    def having(aspect: str, value: str) -> pd.Series:
+        return points["model"].isin(
+            model for model, place in places.items() if value in _words(getattr(place, aspect))
+        )
+
+    for passing in "implicit", "explicit":
+        yield "Message passing", passing, points[having("passing", passing)]
+    # An even number of layers ends on nodes of the same type, an odd number on the other type.
+    layers = points["layers"].where(having("passing", "explicit"))
+    for explored, parity in ("same", 0), ("different", 1):
+        for hops in sorted({1, 2, *((layers[layers % 2 == parity] + parity) // 2).astype(int)}):
+            implicit = having("passing", "implicit") & having("explored", explored) & (hops == 1)
+            reached = implicit | (layers == 2 * hops - parity)
+            yield "Explored nodes", f"{explored}-{hops}", points[reached]
+    for weighting in "weighted", "unweighted":
+        yield "Weighting", weighting, points[having("weighting", weighting)]
+    widths = points["dim"].where(points["model"].isin(places))
+    for width in sorted(widths.dropna().unique()):
+        yield "Embedding size", f"emb-{width:.0f}", points[widths == width]
+
+
+def _words(entry: str | None) -> list[str]:
+    return (entry or "").split()
+
+
+def _best_values(rows: Iterator[tuple[str, str, pd.DataFrame]]) -> pd.DataFrame:
+    """A line for each row and metric, with the point that is best on validation, if any."""
+    cells = []
+    for group, name, points in rows:
+        for metric in METRICS:
+            cell = {"group": group, "row": name, "trials": points["trial"].nunique()}
+            cell["metric"] = metric
+            if len(values := points.get(f"val_{metric}", pd.Series()).dropna()):
+                best = points.loc[
+                    values.idxmax() if parse_metric(metric).maximise else values.idxmin()
+                ]
+                cell |= {part: best[f"{part}_{metric}"] for part in ("test", "val")}
+                cell |= best[IDENTITY].to_dict()
+            cells.append(cell)
+    columns = ["group", "row", "trials", "metric", "test", "val", *IDENTITY]
+    return pd.DataFrame(cells, columns=columns).astype({"trial": "Int64", "epoch": "Int64"})
