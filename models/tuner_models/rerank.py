@@ -6,6 +6,7 @@ of all scores listed without a bonus, so a strength means much the same for ever
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from tuner_models.ops import Candidates
 
 WEAKEST = 1e-6  # enough to win a tie
-SAMPLED_USERS = 2048
+SAMPLED_USERS, PROBES = 512, 48  # for estimating APLT against strength
 
 
 def bonuses(candidates: Candidates, strengths: list[float], k: int) -> Tensor:
@@ -25,26 +26,33 @@ def bonuses(candidates: Candidates, strengths: list[float], k: int) -> Tensor:
     return values * _scale(candidates, k) if any(strengths) else values
 
 
-def sweep(candidates: Candidates, count: int, k: int) -> list[float]:
-    """Up to `count` strengths, from none to lists full of tail items.
+def sweep(candidates: Candidates, count: int, k: int, offset: float = 0.0) -> list[float]:
+    """Up to `count` strengths, from none to lists full of tail items, spread along APLT.
 
-    Each exchange of a head item for a tail item happens at a known strength, so quantiles of those
-    spread the points along APLT. They are closer together at the top, where accuracy falls fast.
+    They are closer together at the top, where accuracy falls fast. `offset`, in [0, 1), shifts them
+    by that share of a step, so that different trials fill in each other's gaps.
     """
     if count < 2:
         return [0.0]
-    scores = candidates.scores[:: -(-len(candidates.scores) // SAMPLED_USERS), :, :k].double()
-    gaps = (candidates.tail[1:] - candidates.tail[0])[:, None]
-    needed = (scores[:, :1].flip(2) - scores[:, 1:]) / gaps / _scale(candidates, k)
-    exchanges = needed[needed.isfinite() & (needed >= 0)].cpu().numpy()
+    some = slice(None, None, -(-len(candidates.items) // SAMPLED_USERS))
+    items, scores = (a[some, :, :k].contiguous() for a in (candidates.items, candidates.scores))
+    # The bonus at which each tail item would take the place of a head item.
+    needed = (scores[:, :1].flip(2) - scores[:, 1:]) / (
+        candidates.tail[1:, None] - candidates.tail[0]
+    )
+    exchanges = needed[needed.isfinite() & (needed >= 0)]
     if not len(exchanges):
         return [0.0]
-    levels = 1 - np.linspace(1, 0, count)[1:] ** 1.5
-    # Just past the exchange, and short enough to be typed back into `fit --strength`.
-    rounded = {
-        float(f"{max(value * 1.01, WEAKEST):.3g}") for value in np.quantile(exchanges, levels)
-    }
-    return [0.0, *sorted(rounded)]
+    scale = _scale(candidates, k)
+    shares = torch.linspace(0, 1, PROBES, dtype=needed.dtype, device=needed.device)
+    probes = (exchanges.quantile(shares) * 1.01).maximum(WEAKEST * scale)
+    listed, _ = replace(candidates, items=items, scores=scores).lists(probes, k)
+    exposure = candidates.membership[listed].sum((1, 2)).cpu().numpy()
+    levels = 1 - (1 - (np.arange(1, count) - offset) / (count - 1)) ** 1.5
+    targets = exposure[0] + levels * (exposure[-1] - exposure[0])
+    chosen = np.interp(targets, exposure, (probes / scale).cpu().numpy())
+    # Short enough to be typed back into `fit --strength`.
+    return [0.0, *sorted({float(f"{strength:.3g}") for strength in chosen})]
 
 
 def _scale(candidates: Candidates, k: int) -> Tensor:

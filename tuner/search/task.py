@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Task:
         self.metrics = tuple(metrics)
         self.tail = tail_membership(split.train) if tail is None else tail
         self.groups = user_groups(split.train, protocol) if groups is None else groups
-        self._evaluators: dict[str, Evaluator] = {}
+        self._evaluators: dict[tuple[str, int], Evaluator] = {}
         self._check()
 
     @property
@@ -56,12 +57,13 @@ class Task:
         return float(np.sort(self.tail)[-self.k :].mean())
 
     def evaluator(self, device: str) -> Evaluator:
-        """Kept for later trials, with its arrays on the device."""
+        """Kept for this thread's later trials. Threads share none, as each has its own stream."""
         from tuner.search.evaluation import Evaluator
 
-        if device not in self._evaluators:
-            self._evaluators[device] = Evaluator(self, device)
-        return self._evaluators[device]
+        key = device, threading.get_ident()
+        if key not in self._evaluators:
+            self._evaluators[key] = Evaluator(self, device)
+        return self._evaluators[key]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_evaluators": {}}

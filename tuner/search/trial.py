@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -109,7 +110,9 @@ def _evaluated(
             ahead = evaluating + (now - started) * (epoch > 1)
             out_of_time = deadline is not None and now + ahead > deadline
             if epoch in due or out_of_time:
-                points, candidates = _points(scorer, task, ctx.device, strengths, epoch, seconds)
+                points, candidates = _points(
+                    model, scorer, task, ctx.device, strengths, epoch, seconds
+                )
                 evaluating = time.time() - now
                 yield points, candidates
                 if out_of_time or (epoch < epochs and plateau.reached(points[0], task)):
@@ -118,6 +121,7 @@ def _evaluated(
 
 
 def _points(
+    model: Model,
     scorer: Scorer,
     task: Task,
     device: str,
@@ -134,8 +138,9 @@ def _points(
     ranked: dict[str, list[dict[str, float]]] = {"val": [{}], "test": [{}]}
     if task.ranks:
         candidates = evaluator.candidates(scorer)
+        offset = zlib.crc32(f"{model!r} {epoch}".encode()) / 2**32
         chosen = (
-            rerank.sweep(candidates["val"], strengths, task.k)
+            rerank.sweep(candidates["val"], strengths, task.k, offset)
             if isinstance(strengths, int)
             else strengths
         )

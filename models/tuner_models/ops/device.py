@@ -30,3 +30,10 @@ def wait(device: str) -> None:
     """Let this thread's queued work finish, but not that of other trials on the same card."""
     if torch.device(device).type == "cuda":
         torch.cuda.current_stream(device).synchronize()
+
+
+def use_own_stream(device: str) -> None:
+    """From now on, let this thread's kernels run beside those of other threads."""
+    on_gpu = torch.device(device).type == "cuda"
+    if on_gpu and torch.cuda.current_stream(device) == torch.cuda.default_stream(device):
+        torch.cuda.set_stream(torch.cuda.Stream(device))

@@ -24,6 +24,7 @@ class Candidates:
     items: Tensor
     scores: Tensor
     tail: Tensor  # each tier's tail membership, ascending
+    membership: Tensor  # each item's, and a last zero for empty slots
 
     def lists(self, bonuses: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """Items and scores, [bonuses, users, length], with `bonus × tail` added to choose them.
@@ -40,6 +41,7 @@ class Ranker:
     def __init__(self, tail: np.ndarray, length: int, device: str) -> None:
         levels, tiers = np.unique(tail, return_inverse=True)
         self._tail = torch.tensor(levels, dtype=torch.float64, device=device)
+        self._membership = self._tail.new_tensor(np.append(tail, 0))
         self._items, self._length = len(tail), length
         self._tiers = kernels(self._tail).lay_out_tiers(tiers, len(levels), device)
 
@@ -61,7 +63,10 @@ class Ranker:
                 kernels(values).best_of_tiers(
                     values, mask, block.start, self._tiers, items[part, block], scores[part, block]
                 )
-        return [Candidates(*pair, self._tail) for pair in zip(items, scores, strict=True)]
+        return [
+            Candidates(*pair, self._tail, self._membership)
+            for pair in zip(items, scores, strict=True)
+        ]
 
 
 def user_blocks(users: int, items: int, like: Tensor) -> list[slice]:

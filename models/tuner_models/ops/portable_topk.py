@@ -1,0 +1,69 @@
+"""Top-k with exact ties in plain torch: what CUDA uses, and testable without a card."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from tuner_models.ops.sparse import Sparse
+
+SCORES_PER_BLOCK = 1 << 27
+CHUNK = 32
+
+
+def lay_out_tiers(tiers: np.ndarray, count: int, device: str) -> list[Tensor]:
+    """Each tier's items as [chunks, CHUNK], ascending and padded with -1."""
+    members = [np.flatnonzero(tiers == tier) for tier in range(count)]
+    padded = [np.pad(items, (0, -len(items) % CHUNK), constant_values=-1) for items in members]
+    return [torch.tensor(items.reshape(-1, CHUNK), device=device) for items in padded]
+
+
+def best_of_tiers(
+    block: Tensor, mask: Sparse, first: int, tiers: list[Tensor], items: Tensor, scores: Tensor
+) -> None:
+    hidden = mask[first : first + len(block)]
+    block.view(-1).index_fill_(
+        0, hidden.row_of_entry.long() * block.shape[1] + hidden.indices, -torch.inf
+    )
+    items.fill_(-1)
+    scores.fill_(-torch.inf)
+    length = items.shape[2]
+    for tier, chunks in enumerate(tiers):
+        # The best items lie in the chunks with the best maxima, so only those need ordering.
+        peaks = _read(block, chunks.flatten()[None]).view(len(block), -1, CHUNK).amax(2)
+        hopefuls = chunks[
+            _keys(peaks, chunks[:, 0]).topk(min(length, len(chunks))).indices
+        ].flatten(1)
+        values = _read(block, hopefuls)
+        best = _keys(values, hopefuls).topk(min(length, values.shape[1])).indices
+        values = values.gather(1, best)
+        scores[:, tier, : best.shape[1]] = values
+        items[:, tier, : best.shape[1]] = hopefuls.gather(1, best).masked_fill_(
+            values.isneginf(), -1
+        )
+
+
+def merge(items: Tensor, scores: Tensor, bonuses: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    length = items.shape[2]
+    order = _keys(scores, items).flatten(1).argsort(dim=1, descending=True)
+    items, scores = items.flatten(1).gather(1, order), scores.flatten(1).gather(1, order)
+    boosted = scores + bonuses[:, order // length]
+    chosen = boosted.argsort(dim=2, descending=True, stable=True)[..., :length]
+    chosen[..., :k] = chosen[..., :k].sort().values
+    shape = (len(bonuses), -1, -1)
+    return items.expand(shape).gather(2, chosen), scores.expand(shape).gather(2, chosen)
+
+
+def _read(block: Tensor, items: Tensor) -> Tensor:
+    values = block.gather(1, items.clamp(min=0).expand(len(block), -1))
+    return values.masked_fill_(items < 0, -torch.inf).nan_to_num_(torch.inf, torch.inf, -torch.inf)
+
+
+def _keys(scores: Tensor, items: Tensor) -> Tensor:
+    """Whole numbers that order as the scores do and, among equals, put the lower item first."""
+    bits = (scores + 0.0).view(torch.int32)  # the sum turns -0 into 0
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)).long() << 32) - items
