@@ -42,13 +42,22 @@ class _Replay:
         self._step = step
         self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
         self._pool = torch.cuda.graph_pool_handle()
+        self._side: torch.cuda.Stream | None = None
         self._warm = False
 
     def __call__(self, batches: Tensor) -> None:
         caller = torch.cuda.current_stream()
-        if caller == torch.cuda.default_stream():  # which cannot be captured
-            with _side_stream(self):
-                return self(batches)
+        if caller != torch.cuda.default_stream():
+            self._run(batches)
+            return
+        # The default stream cannot be captured.
+        self._side = self._side or torch.cuda.Stream()
+        self._side.wait_stream(caller)
+        with torch.cuda.stream(self._side):
+            self._run(batches)
+        caller.wait_stream(self._side)
+
+    def _run(self, batches: Tensor) -> None:
         if not self._warm:
             # A real step compiles the kernels and makes the buffers that outlive a step.
             _loop(self._step, batches[:1])
@@ -59,7 +68,6 @@ class _Replay:
                 graph, static = self._graphs.get(len(group)) or self._capture(group)
                 static.copy_(group)
                 graph.replay()
-        return None
 
     def _capture(self, group: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor]:
         static = group.clone()
@@ -79,13 +87,3 @@ class _Replay:
         with _capturing:
             self._graphs.clear()
             torch.cuda.empty_cache()  # nothing else can reuse a finished graph's pool
-
-
-@contextmanager
-def _side_stream(owner: object) -> Iterator[None]:
-    caller = torch.cuda.current_stream()
-    side = vars(owner).setdefault("side", torch.cuda.Stream())
-    side.wait_stream(caller)
-    with torch.cuda.stream(side):
-        yield
-    caller.wait_stream(side)

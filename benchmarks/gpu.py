@@ -1,0 +1,230 @@
+"""Our models against plain torch and PyG on one card: `python -m benchmarks.gpu --data DIR`.
+
+Both sides start from the same weights, see the same triples and are judged by the same evaluator.
+Needs no Ray, Optuna or MLflow.
+"""
+
+import argparse
+import itertools
+import multiprocessing
+import time
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tests.models.references import plain_fit
+from tuner.data import DataOptions, load
+from tuner.search.trial import Task, run_trial
+from tuner_models import model_class, ops
+from tuner_models.base import Context, Model
+
+CUDA = Context("cuda")
+AUDIT_EPOCHS = 400
+RATES = (1e-4, 5e-4, 1e-3, 5e-3)
+SHAPES = tuple(itertools.product((256, 128, 64), (4, 3, 2, 1)))  # dim and layers, slowest first
+MODELS: dict[str, dict[str, Any]] = {
+    "bprmf": {},
+    "gcn": {"layers": 3},
+    "gat": {"layers": 3},
+    "ngcf": {"layers": 3},
+    "dgcf": {"layers": 3},
+    "lrgccf": {"layers": 3},
+    "ultragcn": {"negatives": 300},
+}
+
+
+class Plain:
+    """Stands in for a model, with its plain reference as the fit."""
+
+    def __init__(self, model: Any, sparse: bool) -> None:
+        self.model, self.sparse, self.epochs = model, sparse, model.epochs
+
+    def fit(self, train: Any, ctx: Context) -> Any:
+        return plain_fit(self.model, train, ctx, self.sparse)
+
+
+@cache
+def task_of(path: Path) -> Task:
+    return Task(load(DataOptions(data=str(path))).split, ("ndcg", "aplt"), protocol="audit")
+
+
+def trial(model: Any, path: Path) -> tuple[float, float]:
+    """The wall time of one whole trial, set-up and evaluation included, and its validation nDCG."""
+    task = task_of(path)
+    ops.use_own_stream("cuda")
+    started = time.perf_counter()
+    ((point,),) = run_trial(model, task, CUDA, evaluations=1, strengths=1)
+    return time.perf_counter() - started, point.val["ndcg"]
+
+
+def epoch_seconds(model: Any, path: Path) -> float:
+    """The median over the epochs after the first."""
+    ends = []
+    for _ in model.fit(task_of(path).split.train, CUDA):
+        ops.wait("cuda")
+        ends.append(time.perf_counter())
+    return float(torch.tensor(ends, dtype=torch.float64).diff().quantile(0.5))
+
+
+def with_epochs(model: Model, epochs: int) -> Model:
+    return model.model_copy(update={"epochs": epochs})
+
+
+def fastest_plain(model: Model, path: Path, epochs: int) -> tuple[float, bool]:
+    """The epoch time with the better of PyG's two adjacency formats, and whether that is CSR."""
+    formats = (
+        (False, True) if type(model).__name__ in ("LightGCN", "GCN", "NGCF", "LRGCCF") else (False,)
+    )
+    return min(
+        (epoch_seconds(Plain(with_epochs(model, epochs), csr), path), csr) for csr in formats
+    )
+
+
+def lightgcn(**settings: Any) -> Model:
+    return model_class("lightgcn")(**{"dim": 64, "layers": 3, "batch": 256, "lr": 1e-3} | settings)
+
+
+@cache
+def bandwidth() -> float:
+    """Bytes read and written a second by a large copy."""
+    from triton.testing import do_bench
+
+    source = torch.rand(1 << 28, device="cuda")
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / do_bench(lambda: target.copy_(source), return_mode="median") * 1e3
+
+
+def floor(model: Any, path: Path) -> float:
+    """The least seconds an epoch: Adam alone reads and writes the table and its two moments."""
+    train = task_of(path).split.train
+    return -(-train.nnz // model.batch) * 6 * 4 * sum(train.shape) * model.dim / bandwidth()
+
+
+def row(*cells: object) -> None:
+    print(
+        "|",
+        " | ".join(f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells),
+        "|",
+        flush=True,
+    )
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def one_trial(args: argparse.Namespace) -> None:
+    header("LightGCN trial", "plain s", "ours s", "ratio", "plain nDCG", "our nDCG", "× floor")
+    cases = {"amazon-men": lightgcn(epochs=100), "gowalla": lightgcn(epochs=5, batch=2048)}
+    for name, model in cases.items():
+        path = args.data / name
+        _, csr = fastest_plain(model, path, 2)
+        trial(with_epochs(model, 1), path)
+        (plain, plain_ndcg), (ours, ndcg) = trial(Plain(model, csr), path), trial(model, path)
+        label = f"{name}, {getattr(model, 'epochs', 0)} epochs, {'CSR' if csr else 'edge list'}"
+        row(
+            label,
+            plain,
+            ours,
+            plain / ours,
+            plain_ndcg,
+            ndcg,
+            ours / model.epochs / floor(model, path),
+        )
+
+
+def other_models(args: argparse.Namespace) -> None:
+    header("Epoch on Men", "plain ms", "ours ms", "ratio")
+    path = args.data / "amazon-men"
+    for name, settings in MODELS.items():
+        model = model_class(name)(dim=64, batch=256, lr=1e-3, epochs=6, **settings)
+        (plain, _), ours = fastest_plain(model, path, 4), epoch_seconds(model, path)
+        row(name, plain * 1e3, ours * 1e3, plain / ours)
+
+
+def _warm_up(path: Path) -> None:
+    for dim, layers in SHAPES:
+        trial(lightgcn(dim=dim, layers=layers, epochs=1), path)
+
+
+def _warm_up_and_meet(path: Path, everyone: Any) -> None:
+    _warm_up(path)
+    everyone.wait()
+
+
+def pool_seconds(pool: Executor, workers: int, models: list[Model], path: Path) -> float:
+    with multiprocessing.get_context("spawn").Manager() as manager, pool:
+        everyone = manager.Barrier(workers)
+        list(pool.map(_warm_up_and_meet, [path] * workers, [everyone] * workers))
+        started = time.perf_counter()
+        list(pool.map(trial, models, itertools.repeat(path)))
+        return time.perf_counter() - started
+
+
+def grid_of(epochs: int, rates: tuple[float, ...]) -> list[Model]:
+    return [
+        lightgcn(dim=dim, layers=layers, lr=lr, epochs=epochs)
+        for dim, layers in SHAPES
+        for lr in rates
+    ]
+
+
+def sharing(args: argparse.Namespace) -> None:
+    header("24 trials of 30 epochs on Men", "seconds")
+    path, spawn = args.data / "amazon-men", multiprocessing.get_context("spawn")
+    pools: list[tuple[str, int, Executor]] = [
+        *((f"{n} streams in one process", n, ThreadPoolExecutor(n)) for n in (1, 2, 4, 8)),
+        ("4 processes", 4, ProcessPoolExecutor(4, spawn)),
+    ]
+    for name, workers, pool in pools:
+        row(name, pool_seconds(pool, workers, grid_of(30, RATES[2:]), path))
+
+
+def grid(args: argparse.Namespace) -> None:
+    """Ours runs in full. The plain loop would take an hour, so its epochs are timed and summed."""
+    header(
+        "The audit's 48 LightGCNs on Men",
+        "plain s",
+        "ours s",
+        "ratio",
+        "our trials an hour",
+        "× floor",
+    )
+    path, models = args.data / "amazon-men", grid_of(args.grid_epochs, RATES)
+    plain_epoch = sum(fastest_plain(model, path, 3)[0] for model in grid_of(1, RATES[:1]))
+    plain = plain_epoch * len(RATES) * args.grid_epochs
+    ours = pool_seconds(ThreadPoolExecutor(4), 4, models, path)
+    least = sum(floor(model, path) for model in models) * args.grid_epochs
+    row(
+        f"{args.grid_epochs} epochs, 4 streams",
+        plain,
+        ours,
+        plain / ours,
+        3600 * len(models) / ours,
+        ours / least,
+    )
+
+
+PARTS = {"trial": one_trial, "models": other_models, "sharing": sharing, "grid": grid}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="holds amazon-men/ and gowalla/")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--grid-epochs", type=int, default=AUDIT_EPOCHS)
+    args = parser.parse_args()
+    print(
+        f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {bandwidth() / 1e12:.2f} TB/s"
+    )
+    for name in args.only:
+        PARTS[name](args)
+
+
+if __name__ == "__main__":
+    main()
