@@ -58,6 +58,7 @@ class Schema:
     required: tuple[str, ...]
     optional: tuple[str, ...]
     advice: str
+    any_names: bool = False  # whether order settles the columns of a header with unknown names
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -124,10 +125,13 @@ def assign_roles(
     if header is not None:
         for role in open_roles:
             found |= _by_alias(path, schema, role, header, set(found.values()))
+        if schema.any_names and len(header) == len(schema.roles):
+            free = [index for index in range(width) if index not in found.values()]
+            found |= dict(zip([r for r in schema.roles if r not in found], free, strict=True))
     elif not found:
         if schema is INTERACTIONS and width >= 2:
             guessed = _by_content(path, sample, width)
-        elif width <= len(schema.roles):
+        elif not any(any(row[len(schema.roles) :]) for row in sample[:1]):
             guessed = {role: index for index, role in enumerate(schema.roles[:width])}
         else:
             raise InputError(f"{path} has {width} columns and no header. {schema.advice}")
@@ -175,13 +179,14 @@ def _by_alias(
     if len(best) > 1:
         names = _listed([header[index] for index in best])
         raise InputError(f"{path} has several possible {role} columns: {names}. {schema.advice}")
-    return {role: index for index in best}
+    return {role: best[0]} if best else {}
 
 
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
 # Dates, and Unix times from 1973 on: no rating is that large.
-_TIME = re.compile(
-    r"\d{8,}([.,]\d*)?|\d[.,]\d+[eE]\+?(0?[89]|1\d)|.*\d.*\b(19|20)\d\d\b.*|\d+(?P<mark>[-/.])\w+(?P=mark)\d+.*"
+TIME = re.compile(
+    r"\d{8,}([.,]\d*)?|\d{1,3}(\D\d{3}){2,}|\d[.,]\d+[eE]\+?(0?[89]|1\d)"
+    r"|.*\d.*\b(19|20)\d\d\b.*|\d+(?P<mark>[-/.])\w+(?P=mark)\d+.*"
 )
 _ASIN = re.compile(r"B[0-9A-Z]{9}|\d{9}[\dX]", re.IGNORECASE)
 _REVIEWER = re.compile(r"A[0-9A-Z]{7,}", re.IGNORECASE)
@@ -196,7 +201,7 @@ def mostly(pattern: re.Pattern[str], sample: Sequence[Sequence[str]], index: int
 def _by_content(path: Path, sample: Sequence[Sequence[str]], width: int) -> dict[str, int]:
     """Roles in an interaction file without a header, where only one reading is plausible."""
     kinds = [
-        "time" if mostly(_TIME, sample, i) else "rating" if mostly(NUMBER, sample, i) else "_"
+        "time" if mostly(TIME, sample, i) else "rating" if mostly(NUMBER, sample, i) else "_"
         for i in range(2, width)
     ]
     counts_rows = [row[0] for row in sample] in (

@@ -9,7 +9,7 @@ from tuner.errors import InputError
 
 @dataclass(frozen=True)
 class Dataset:
-    """`files` maps each name under `url` to its checksum; `member` is the file to take from a zip."""
+    """`files` maps each name under `url` to its checksum; `member` is the file in a zip."""
 
     summary: str
     url: str = ""

@@ -65,7 +65,7 @@ def generate(size: int, seed: int) -> Interactions:
 
 
 def _named(prefix: str, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Ids for the numbers in use, padded so that text order is their order, and indices into them."""
+    """Ids for the numbers in use, padded to keep their order, and indices into those ids."""
     used = np.bincount(numbers) > 0
     digits = len(str(len(used)))
     ids = np.array([f"{prefix}{n:0{digits}}" for n in np.flatnonzero(used).tolist()], object)

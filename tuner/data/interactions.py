@@ -7,16 +7,15 @@ import numpy as np
 
 from tuner.data.columns import INTERACTIONS
 from tuner.data.options import DataOptions
-from tuner.data.table import Table, open_table
+from tuner.data.reading import open_table
+from tuner.data.table import MISSING, Table
 from tuner.data.times import read_times
 from tuner.errors import InputError
-
-_NO_RATING = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n')"
 
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
-    """Pairs sorted by user, then item, as indices into `users` and `items`, which are in text order."""
+    """Pairs sorted by user, then item, as indices into the sorted ids `users` and `items`."""
 
     users: np.ndarray
     items: np.ndarray
@@ -79,7 +78,7 @@ def _drop_incomplete(table: Table) -> str | None:
     """Drop the rows that lack a user, an item or their rating, and say where the first is."""
     incomplete = "\"user\" = '' or item = ''"
     if "rating" in table.columns:
-        incomplete += f" or (not rating between '0' and ':' and lower(rating) in {_NO_RATING})"
+        incomplete += f" or (not rating between '0' and ':' and lower(rating) in {MISSING})"
     first = table.one(f"select n from rows where {incomplete} order by n limit 1")
     if first is None:
         return None
@@ -101,7 +100,7 @@ def _merge_ratings(table: Table, order: np.ndarray, first: np.ndarray) -> np.nda
         if (differ := results[0] != results[-1]).any():
             row = order[first][disputed][differ].min()
             table.refuse(
-                f"n = (select n from rows limit 1 offset {row})",
+                f"n = (select n from rows order by n limit 1 offset {row})",
                 "time",
                 "the date {} may be day first or month first, which decides this repeated pair's "
                 "rating. Write dates as 2024-01-31, or pass --columns time= to average them.",

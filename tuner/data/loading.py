@@ -12,7 +12,7 @@ from tuner.data.interactions import Interactions, Reading, read_interactions
 from tuner.data.options import DataOptions, parse_shares
 from tuner.data.sources import find_files
 from tuner.data.split import Split
-from tuner.data.splitting import assemble, hold_out_tenth, positions, split_per_user
+from tuner.data.splitting import assemble, hold_out_tenth, pair_keys, positions, split_per_user
 from tuner.errors import InputError
 
 _GENERATED = "generated"
@@ -59,9 +59,8 @@ def describe(options: DataOptions) -> dict[str, Any]:
     interactions = len(sets[0])
     if len(sets) > 1:
         keys = [
-            positions(pairs.users, users)[pairs.user].astype(np.int64) * len(items)
-            + positions(pairs.items, items)[pairs.item]
-            for pairs in sets
+            pair_keys(positions(x.users, users)[x.user], positions(x.items, items)[x.item])
+            for x in sets
         ]
         interactions = 1 + int(np.count_nonzero(np.diff(np.sort(np.concatenate(keys)))))
     readings = [reading for _, reading in parts.values()]
@@ -153,11 +152,10 @@ def _reading_notes(parts: _Parts) -> list[str]:
             notes.append(last_layout := layout)
         if reading.dropped:
             counts = ", ".join(f"{count:,} {reason}" for reason, count in reading.dropped.items())
-            where = reading.first_incomplete
-            notes.append(
-                f"  Rows dropped: {counts}."
-                + (f" The first without a user, item or rating is {where}." if where else "")
-            )
+            notes.append(f"  Rows dropped: {counts}.")
+        if reading.first_incomplete:
+            keep = " or rating (--columns rating= ignores ratings)" if span else ""
+            notes.append(f"  First row that lacks a user, item{keep}: {reading.first_incomplete}.")
         if reading.merged:
             kept = "latest" if "time" in reading.columns else "mean"
             rule = f", keeping the {kept} rating" if span else ""

@@ -3,17 +3,22 @@
 Each reader appends what it passed over to `notes`, if it is given one.
 """
 
+import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from tuner.data.columns import Schema
+from tuner.data.reading import open_table
 from tuner.data.split import Split
-from tuner.data.splitting import positions
-from tuner.data.table import Table, open_table
+from tuner.data.splitting import pair_keys, positions
+from tuner.data.table import MISSING, Table
 from tuner.errors import InputError
 
-_GROUPS = Schema(("user", "group"), (), "A groups file has the columns user, group.")
+_GROUPS = Schema(
+    ("user", "group"), (), "A groups file has the columns user, group.", any_names=True
+)
 _TAIL = Schema(("item",), (), "A tail file has one item id a line.")
 _RECS = Schema(("user", "item", "score"), (), "A file of lists has the columns user, item, score.")
 
@@ -21,18 +26,24 @@ _RECS = Schema(("user", "item", "score"), (), "A file of lists has the columns u
 def read_groups(path: str | Path, split: Split, notes: list[str] | None = None) -> np.ndarray:
     """Each user's group, numbered from 0 in the order of the labels; -1 for a user with none."""
     with open_table(Path(path), _GROUPS) as table:
-        table.drop("\"group\" = ''", "without a group")
+        table.drop(f'lower("group") in {MISSING}', "without a group")
         table.refuse(
-            'n > (select min(n) from rows r where r."user" = rows."user" and r."group" != rows."group")',
+            'n > (select min(n) from rows r where r."user" = rows."user" '
+            'and r."group" != rows."group")',
             "user",
             "the user {} is already in another group. Give each user one.",
         )
         user = _match(table, "user", split.users, notes)
         labels, label = table.ids("group")
-    if all(text.isdecimal() for text in labels):
-        label = np.array([int(text) for text in labels])[label]
+    keys = np.array([unicodedata.normalize("NFKC", text).casefold() for text in labels])
+    with suppress(ValueError):
+        keys = keys.astype(float)  # so that 10 follows 9, and 1.0 is 1
+    label = label[user >= 0]
+    _, first, group = np.unique(keys[label], return_index=True, return_inverse=True)
     groups = np.full(len(split.users), -1, np.int64)
-    groups[user[user >= 0]] = np.unique(label[user >= 0], return_inverse=True)[1]
+    groups[user[user >= 0]] = group
+    sizes = zip(labels[label[first]][:12], np.bincount(groups[groups >= 0]), strict=False)
+    _note(notes, path, len(first), f"groups: {', '.join(f'{name} ({n:,})' for name, n in sizes)}")
     _note(notes, path, (groups < 0).sum(), "users have no group")
     return groups
 
@@ -70,6 +81,9 @@ def read_recs(
     items = np.full((len(split.users), k), -1, np.int64)
     scores = np.zeros(items.shape)
     items[user[rows], rank], scores[user[rows], rank] = item[rows], score[rows]
+    listed = rows[item[rows] >= 0]
+    seen = np.isin(pair_keys(user[listed], item[listed]), pair_keys(*split.train.tocoo().coords))
+    _note(notes, path, seen.sum(), "listed items are in their user's train data, and so are misses")
     _note(notes, path, (lengths == 0).sum(), "users have no list")
     _note(notes, path, ((lengths > 0) & (lengths < k)).sum(), f"lists are shorter than {k}")
     return items, scores

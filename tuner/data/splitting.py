@@ -75,7 +75,9 @@ def assemble(
         if part.items is not train.items:  # parts cut from one file cannot overlap
             for earlier_rows, earlier_columns, _ in parts:
                 fresh &= ~np.isin(
-                    _keys(rows, columns), _keys(earlier_rows, earlier_columns), assume_unique=True
+                    pair_keys(rows, columns),
+                    pair_keys(earlier_rows, earlier_columns),
+                    assume_unique=True,
                 )
         parts.append((rows[fresh], columns[fresh], values[fresh]))
         counts[name] = {
@@ -92,7 +94,8 @@ def assemble(
     return Split(matrices[0], matrices[1], matrices[2], users, items, rated, fingerprint), counts
 
 
-def _keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """One integer for each pair."""
     return (rows.astype(np.int64) << 32) | columns
 
 

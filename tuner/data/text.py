@@ -3,27 +3,29 @@
 import csv
 import gzip
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from tuner.data.columns import INTERACTIONS, NUMBER, Schema, mostly
+from tuner.data.columns import INTERACTIONS, NUMBER, TIME, Schema, mostly
 from tuner.errors import InputError
 
 SEPARATORS = {
-    "::": "'::'",
     "\t": "tabs",
+    "::": "'::'",
     ";": "semicolons",
     ",": "commas",
     "|": "'|'",
     " ": "spaces",
 }
 _SAMPLE_CHARACTERS = 200_000
-_VOTING_LINES = 200
+_VOTING_LINES, _VOTING_CHARACTERS = 200, 50_000
 _TITLE_ROWS = 50
+_WITH_DIGITS = re.compile(r".*\d.*")
+_LETTERED = re.compile(r".*[A-Za-z].*")
 _SPACED_NUMBERS = re.compile(r"\w+ +\w+ +\d+,\d+( +\d+)?")
 
 
@@ -42,6 +44,13 @@ class TextFile:
     def first_lines(self) -> list[str]:
         with self.open() as file:
             return file.readlines(_SAMPLE_CHARACTERS)
+
+    def check_quotes(self, separator: str) -> None:
+        """Raise `csv.Error` with the line of a stray or unclosed quote."""
+        with self.open() as file:
+            if any('"' in block for block in iter(lambda: file.read(2**20), "")):
+                file.seek(0)
+                deque(records(file, separator, strict=True), maxlen=0)
 
 
 def records(
@@ -107,7 +116,8 @@ def _commonest(values: Iterable[int]) -> int:
 
 def _find_separator(lines: list[str], schema: Schema) -> str:
     """The one that cuts most lines into equally many fields; spaces only if no other does."""
-    voters = list(islice((x for x in lines if x.strip(' \t\n,;|"') and x[0] != "#"), _VOTING_LINES))
+    rows = (line for line in lines if line.strip(' \t\n,;|"') and not line.startswith("# "))
+    voters = [line[:_VOTING_CHARACTERS] for line in islice(rows, _VOTING_LINES)]
     if len(schema.roles) == 1:
         # A lone id may hold spaces, commas and so on; only a header can say that it is a table.
         voters = [
@@ -129,7 +139,8 @@ def _find_start(rows: list[list[str]], schema: Schema, names: Sequence[str]) -> 
     width = _commonest(map(len, filled))
     usual = _commonest(sum(map(bool, cells)) for cells in filled)
     given = {name.casefold() for name in names}
-    for index, cells in enumerate(rows[:_TITLE_ROWS]):
+    # One name is weak evidence: an item far down a list may be called "Book".
+    for index, cells in enumerate(rows[: _TITLE_ROWS if len(schema.required) > 1 else 5]):
         named = len(schema.roles_named(cells)) + sum(cell.casefold() in given for cell in cells)
         if named >= len(schema.required) and len(cells) in (width, usual):
             return index, True
@@ -151,17 +162,21 @@ def _wordy(cell: str) -> bool:
 
 
 def _is_header(cells: list[str], below: list[list[str]], schema: Schema, given: set[str]) -> bool:
-    """A header with names of its own stands out as words above columns that have digits."""
+    """A header with names of its own differs from every column that has digits."""
     if any(cell.casefold() in given for cell in cells):
         return True
-    if any(NUMBER.fullmatch(cell) for cell in cells):
-        return False
-    digits = re.compile(r".*\d.*")
-    return len(schema.roles) > 1 and any(
-        mostly(NUMBER, below, index) or (_wordy(cell) and mostly(digits, below, index))
-        for index, cell in enumerate(cells)
-        if cell
-    )
+    names = [(index, cell) for index, cell in enumerate(cells) if cell]
+    if [cell for _, cell in names] == [str(n) for n in range(len(names))]:
+        # pandas numbers the columns of a frame that has no names.
+        return len(names) > 1 and any(
+            mostly(TIME, below, index) or mostly(_LETTERED, below, index) for index, _ in names
+        )
+    differs = [
+        not NUMBER.fullmatch(cell) if mostly(NUMBER, below, index) else _wordy(cell)
+        for index, cell in names
+        if NUMBER.fullmatch(cell) or mostly(_WITH_DIGITS, below, index)
+    ]
+    return len(schema.roles) > 1 and bool(differs) and all(differs)
 
 
 def _are_lists(path: Path, sample: list[list[str]], width: int) -> bool:

@@ -6,7 +6,8 @@ from tuner.data.table import Table
 
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f")
 _NAMED_MONTHS = ("%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_WORDS = r"trim(regexp_replace(regexp_replace(stamp, '(\d)(st|nd|rd|th)\b', '\1'), '[-/., ]+', ' ', 'g'))"
+_WITHOUT_ORDINALS = r"regexp_replace(stamp, '(\d)(st|nd|rd|th)\b', '\1')"
+_WORDS = f"trim(regexp_replace({_WITHOUT_ORDINALS}, '[-/., ]+', ' ', 'g'))"
 
 
 def _spelled(*dates: str) -> str:
@@ -23,7 +24,9 @@ def read_times(table: Table) -> list[np.ndarray]:
     plain = (
         "case when stamp = '' then '-inf'::double else coalesce("
         "try_cast(replace(stamp, ',', '.') as double), "
-        r"case when regexp_matches(stamp, '^\d{4}\D') then "
+        r"case when regexp_full_match(stamp, '\d{1,3}(\D\d{3}){2,}') "
+        r"then regexp_replace(stamp, '\D', '', 'g')::double "
+        r"when regexp_matches(stamp, '^\d{4}\D') then "
         f"coalesce(epoch(try_cast(stamp as timestamptz)), {_spelled('%Y %m %d')}) end, "
         f"{_spelled(*_NAMED_MONTHS)}) end"
     )

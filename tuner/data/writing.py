@@ -12,6 +12,7 @@ from tuner.data.split import Split
 from tuner.errors import InputError
 
 _BLOCK_ROWS = 200_000
+_PLAIN_ID = re.compile(r"[\w-]*\d[\w-]*")
 _NEEDS_QUOTES = re.compile('[\t,"]')
 
 
@@ -22,15 +23,17 @@ def write_split(split: Split, folder: str | Path) -> list[Path]:
     with _writing(folder):
         for name in parts:
             if (folder / name).exists():
-                raise InputError(
-                    f"{folder / name} already exists, and is not overwritten. Choose another folder."
-                )
+                raise InputError(f"{folder / name} already exists. Choose another folder.")
         users, items = _quoted(split.users), _quoted(split.items)
         for name, matrix in parts.items():
             if matrix.nnz:
                 pairs = matrix.tocoo()
                 columns = [users[pairs.row], items[pairs.col], pairs.data]
-                _write(folder / name, None, columns[: 2 + split.has_ratings])
+                # Other systems expect no header, so add one only if the first row may pass for it.
+                plain = all(_PLAIN_ID.fullmatch(column[0]) for column in columns[:2])
+                width = 2 + split.has_ratings
+                header = None if plain else ("user", "item", "rating")[:width]
+                _write(folder / name, header, columns[:width])
     return [folder / name for name, matrix in parts.items() if matrix.nnz]
 
 
