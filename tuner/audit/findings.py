@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from tuner.audit.design import AUDITED, METRICS
@@ -49,7 +50,7 @@ class Findings:
         record = json.loads((folder / "settings.json").read_text(encoding="utf-8"))
         settings = record["settings"]
         points, baselines = (
-            pd.read_csv(folder / name, converters={"model": str}, float_precision="round_trip")
+            pd.read_csv(folder / name, converters={"model": str})
             for name in ("points.csv", "baseline.csv")
         )
         constraints = tuple(map(Constraint.parse, settings["require"]))
@@ -78,7 +79,8 @@ class Findings:
 
     def most_accurate(self) -> pd.DataFrame:
         """Each model's point of best nDCG, whether or not it is eligible."""
-        return _most_accurate(self.points, "model").set_index("model").loc[self.models]
+        best = _most_accurate(self.points, "model").set_index("model").loc[self.models]
+        return best.assign(trials=self.points.groupby("model")["trial"].nunique())
 
     def best_by_model(self) -> pd.DataFrame:
         points = self.eligible
@@ -91,17 +93,26 @@ class Findings:
         return _best_values(_taxonomy_rows(self.eligible))
 
     def front(self, model: str, x: str, y: str) -> pd.DataFrame:
-        """One model's front in two metrics, in order of the first."""
+        """One model's front in two metrics, in order of the second."""
         points = self.eligible.loc[lambda every: every["model"] == model]
         values = points[[f"val_{x}", f"val_{y}"]].to_numpy(float)
         kept = pareto.front(values, [parse_metric(name).maximise for name in (x, y)])
-        return points[kept].sort_values(f"test_{x}", kind="stable")
+        return points[kept].sort_values(f"test_{y}", kind="stable")
 
     def correlations(self) -> tuple[pd.DataFrame, int]:
-        """Pearson's r on test, over each trial's most accurate point, and how many there are."""
+        """Pearson's r on test over each trial's most accurate point, and the number of trials.
+
+        Models weigh the same, as a time budget gives the cheap ones far more trials.
+        """
         trials = _most_accurate(self.eligible, "trial")
         values = trials.reindex(columns=[f"test_{name}" for name in METRICS]).astype(float)
-        return values.set_axis(list(METRICS), axis=1).corr(min_periods=3), len(trials)
+        matrix = pd.DataFrame(np.nan, index=list(METRICS), columns=list(METRICS))
+        if len(trials) > 2:
+            weights = 1 / trials["model"].map(trials["model"].value_counts())
+            covariance = np.cov(values.T, aweights=weights)
+            spread = np.where(values.nunique() > 1, np.sqrt(covariance.diagonal()), np.nan)
+            matrix[:] = covariance / np.outer(spread, spread)
+        return matrix, len(trials)
 
 
 def _most_accurate(points: pd.DataFrame, within: str) -> pd.DataFrame:

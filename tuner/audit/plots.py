@@ -24,7 +24,7 @@ COLOURS = (
     *("#1a1a1a", "#8c564b", "#8a8f98", "#9aa012", "#17becf", "#e377c2"),
     *("#2ca02c", "#1f77b4", "#7b3fb3", "#0b2f80", "#f28e1c", "#d62728"),
 )
-MARKERS = "xd+1v<^sPDho"
+MARKERS = "Xdp>v<^sPDho"
 FRONTS = (("aplt", "ndcg"), ("umad", "ndcg"), ("umad", "aplt"))  # x, y
 SPOKES = dict(zip(OBJECTIVES, ("Accuracy", "Item exposure", "User fairness"), strict=True))
 HUB = 0.12  # the radius of the worst value, so that it stays visible
@@ -40,7 +40,8 @@ def kiviat(found: Findings) -> Figure:
     behind = (merit.max() - merit) / (merit.max() - merit.min()).replace(0, 1)
     radii = 1 - (1 - HUB) * behind
     groups = _by_category(found)
-    figure = _figure(max(3.3 * len(groups), 7), 4.2)
+    figure = _figure(max(3.3 * len(groups), 7), 4.8, layout="none")
+    figure.subplots_adjust(left=0.01, right=0.99, bottom=0.19, top=0.85, wspace=0.05)
     angles = np.radians([90, 210, 330, 90])
     corners = np.stack([np.cos(angles), np.sin(angles)])
     for axes, (name, models) in zip(_panels(figure, len(groups)), groups.items(), strict=True):
@@ -88,9 +89,9 @@ def fronts(found: Findings) -> Figure:
 def correlations(found: Findings) -> Figure:
     matrix, trials = found.correlations()
     below = matrix.where(np.tri(len(matrix), k=-1, dtype=bool)).iloc[1:, :-1]
-    figure = _figure(6.6, 5.2)
+    figure = _figure(7.4, 5.2)
     axes = figure.subplots()
-    image = axes.imshow(below.to_numpy(), cmap="RdBu", vmin=-1, vmax=1)
+    image = axes.imshow(below.to_numpy(), cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
     for (row, column), r in np.ndenumerate(below.to_numpy()):
         if column <= row:
             text = "–" if np.isnan(r) else f"{r:.2f}".replace("-", "−")
@@ -101,12 +102,12 @@ def correlations(found: Findings) -> Figure:
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     figure.colorbar(image, label="Pearson's r", shrink=0.8, ticks=[-1, -0.5, 0, 0.5, 1])
-    _title(figure, found, f"correlations over {count(trials, 'trial')}")
+    _title(figure, found, f"{count(trials, 'trial')}, models weighted equally")
     return figure
 
 
-def _figure(width: float, height: float) -> Figure:
-    return Figure((width, height), dpi=200, layout="constrained")
+def _figure(width: float, height: float, layout: Any = "constrained") -> Figure:
+    return Figure((width, height), dpi=200, layout=layout)
 
 
 def _panels(figure: Figure, number: int) -> list[Axes]:
@@ -133,7 +134,9 @@ def _style(found: Findings, model: str) -> dict[str, Any]:
         "marker": MARKERS[(colour - lap) % len(MARKERS)],
         "linestyle": LINES[category(model)],
         "linewidth": 1.4,
-        "markersize": 4.5,
+        "markersize": 5.5,
+        "markeredgecolor": "white",
+        "markeredgewidth": 0.4,
     }
 
 

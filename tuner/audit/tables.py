@@ -5,11 +5,9 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import pandas as pd
-from rich.table import Table
 
 from tuner.audit.design import METRICS, OBJECTIVES
 from tuner.audit.findings import Findings, category, label
-from tuner.cli.output import plain_table
 from tuner.search.budget import count
 from tuner_metrics import parse_metric
 
@@ -57,29 +55,31 @@ Graph models only. Bold marks the row that is best on validation within its dime
 
 ![Each model's fronts](audit-fronts.png)
 
-{_markdown(["Objectives", f"Pearson's r over {count(trials, 'trial')}"], pairs)}
+Correlations are over {count(trials, "trial")}, each at its most accurate point, with every model \
+given the same weight.
+
+{_markdown(["Objectives", "Pearson's r"], pairs)}
 
 ![Correlations between metrics](audit-correlations.png)
 """
 
 
-def terminal_table(found: Findings) -> Table:
-    table = plain_table("model", "trials", *map(heading, OBJECTIVES))
-    table.title = "Test values at the best validation nDCG"
-    trials = found.points.groupby("model")["trial"].nunique()
-    for model, point in found.most_accurate().iterrows():
-        table.add_row(label(model), str(trials[model]), *_test_values(point, OBJECTIVES))
-    return table
+def summary(found: Findings) -> list[list[str]]:
+    """Titles, then each model's objectives on test at its most accurate point."""
+    rows = [
+        [label(model), str(point["trials"]), *_test_values(point, OBJECTIVES)]
+        for model, point in found.most_accurate().iterrows()
+    ]
+    return [["model", "trials", *map(heading, OBJECTIVES)], *rows]
 
 
 def _most_accurate(found: Findings) -> str:
-    trials = found.points.groupby("model")["trial"].nunique()
     rows = []
     for model, point in found.most_accurate().iterrows():
         settings = point[["epoch"] * bool(point["epoch"]) + found.searched[model]]
         spelt = ", ".join(f"{key}={_setting(value)}" for key, value in settings.items())
         values = _test_values(point, METRICS)
-        rows.append([category(model), label(model), str(trials[model]), *values, spelt])
+        rows.append([category(model), label(model), str(point["trials"]), *values, spelt])
     if (baseline := found.baseline) is not None:
         rows.append(["baseline", baseline["model"], "", *_test_values(baseline, METRICS), ""])
     return _markdown(["Category", "Model", "Trials", *map(heading, METRICS), "Settings"], rows)

@@ -4,8 +4,7 @@ import sys
 
 import typer
 
-from tuner.audit.command import audit
-from tuner.cli import data, evaluate, fit, listing, search
+from tuner.cli import audit, data, evaluate, fit, listing, search
 from tuner.cli.flags import command
 from tuner.cli.output import complain
 from tuner.errors import InputError, SearchError
@@ -22,7 +21,7 @@ app.command("search")(command(search.search))
 app.command("fit")(command(fit.fit))
 app.command("evaluate")(command(evaluate.evaluate))
 app.command("data")(command(data.data, argument="data"))
-app.command("audit")(command(audit))
+app.command("audit")(command(audit.audit))
 app.command("list")(listing.listing)
 
 

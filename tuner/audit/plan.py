@@ -1,4 +1,4 @@
-"""`tuner audit`: a search that treats the paper's models alike, and draws the paper's artefacts."""
+"""An audit is a search that treats the paper's models alike, and draws the paper's artefacts."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,9 +7,6 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from tuner.audit.design import AUDITED, OBJECTIVES, paper_grid, sampled
-from tuner.cli.output import out, say
-from tuner.cli.search import conclude, watch
-from tuner.search.budget import Budget
 from tuner.search.plan import Plan, prepare
 from tuner.settings import Sampler, SearchSettings
 
@@ -31,25 +28,6 @@ class AuditSettings(SearchSettings):
     @classmethod
     def _sample_under_a_budget(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {"sampler": "tpe"} | given if given.get("time") or given.get("trials") else given
-
-
-def audit(settings: AuditSettings, as_json: bool) -> None:
-    """Compare eight graph and four classic models on accuracy, item exposure and user fairness."""
-    plan = prepare_audit(settings)
-    if plan.budget == Budget():
-        for line in plan.notes:
-            say(line)
-        from tuner.audit.estimate import estimate
-
-        plan = replace(plan, notes=[estimate(plan)])
-    run = watch(plan)
-    if run.result.having("complete") and not as_json:
-        from tuner.audit.findings import Findings
-        from tuner.audit.tables import terminal_table
-
-        out.print(terminal_table(Findings.read(run.folder)), "")
-        say(f"The audit's tables and plots: {run.folder / 'audit.md'}")
-    conclude(plan, run, as_json)
 
 
 def prepare_audit(settings: AuditSettings) -> Plan:

@@ -1,0 +1,6 @@
+from tuner.audit.plan import AuditSettings, prepare_audit
+from tuner.settings import resolve
+
+
+def plan_for(**flags):
+    return prepare_audit(resolve(AuditSettings, {}, {"data": "demo:3000", **flags}))
