@@ -2,6 +2,7 @@
 
 import io
 from itertools import combinations
+from textwrap import fill
 
 import numpy as np
 from matplotlib import colormaps
@@ -44,8 +45,8 @@ def front_png(result: Result, data_name: str, k: int) -> bytes:
     )
     title = f"{data_name}, validation: {found}, from {trials}"
     if goal.constraints:
-        title += f"\nsubject to {', '.join(map(str, goal.constraints))}"
-    figure.suptitle(title, parse_math=False, fontsize=11, wrap=True)
+        title += "\n" + fill(f"subject to {', '.join(map(str, goal.constraints))}", 80)
+    figure.suptitle(title, parse_math=False, fontsize=11)
     legend = figure.legend(
         handles=_legend(result), loc="outside right center", frameon=False, fontsize=9
     )

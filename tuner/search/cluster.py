@@ -3,10 +3,12 @@
 import logging
 import os
 import secrets
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -18,6 +20,8 @@ from tuner.errors import InputError, SearchError
 from tuner.settings import SearchSettings
 
 GPU_SHARE = 0.25
+LOOPBACK_ONLY = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # 0 means 127.0.0.1 only, on Linux too
+_TOKEN = secrets.token_hex(32)  # one for the process, as Ray reads it once
 LONGEST_TEMP_FOLDER = 40  # Ray's sockets lie under it, and a socket's path holds 107 bytes
 
 
@@ -39,26 +43,22 @@ def environment(embedded: bool) -> dict[str, str]:
     }
     if embedded:
         settings |= {
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means 127.0.0.1 only
+            LOOPBACK_ONLY: "0",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": _TOKEN,  # given one, Ray writes none into the user's home
         }
     return settings
 
 
-_TOKEN = secrets.token_hex(32)  # one for the process, as Ray reads it once
-
-
 def import_ray(embedded: bool) -> None:
-    os.environ.update(environment(embedded))
-    import ray
-
-    warnings.filterwarnings("ignore", module=r"ray\b")
-    if embedded and not ray.is_initialized() and ray.util.get_node_ip_address() != "127.0.0.1":
+    if embedded and "ray" in sys.modules and os.environ.get(LOOPBACK_ONLY) != "0":
         raise SearchError(
-            "Ray was imported before the search could confine it to 127.0.0.1. Set "
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 before importing it, or give an address."
+            "Ray was imported before the search could confine it to 127.0.0.1. "
+            f"Set {LOOPBACK_ONLY}=0 before importing it, or give an address."
         )
+    os.environ.update(environment(embedded))
+    import_module("ray")
+    warnings.filterwarnings("ignore", module=r"ray\b")
 
 
 @contextmanager

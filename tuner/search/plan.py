@@ -63,6 +63,11 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
     models = {space.name: space.build(space.defaults()) for space in spaces}
 
     loaded, task = load_task(settings, metrics)
+    if not task.split.val.nnz:
+        raise InputError(
+            "A search decides on validation, and this split leaves none. "
+            "Give it a share, as in --split 70/10/20, or use more data."
+        )
     shape = Shape.of(task.split.train)
     notes = [*loaded.notes, *_tail_cap(task, goal)]
     for name, model in models.items():
@@ -133,7 +138,7 @@ def _check_flags(settings: SearchSettings) -> None:
 
 
 def _tail_cap(task: Task, goal: Goal) -> list[str]:
-    if task.tail_cap >= 1 or not any(parse_metric(name).name == "aplt" for name in goal.named):
+    if not any(parse_metric(name).name == "aplt" for name in goal.named):
         return []
     for each in goal.constraints:
         if (
@@ -145,4 +150,6 @@ def _tail_cap(task: Task, goal: Goal) -> list[str]:
                 f"--require {each}: APLT is at most {task.tail_cap:.4f} on this data. "
                 "Ask for less, or list the tail with --tail."
             )
+    if task.tail_cap >= 1:
+        return []
     return [f"APLT is at most {task.tail_cap:.4f} here, as items tied at the cut share the tail"]

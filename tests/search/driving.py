@@ -1,0 +1,55 @@
+"""Runs a study in this process, one job after another, with no Ray."""
+
+from pathlib import Path
+
+from tuner.search.plan import prepare
+from tuner.search.point import Point
+from tuner.search.study import Study
+from tuner.search.worker import Outcome, run_job
+from tuner.settings import SearchSettings, resolve
+
+TOYS = Path(__file__).with_name("toys.py")
+DATA = "demo:3000"
+
+
+def toys(*names):
+    return ",".join(name if name.islower() else f"{TOYS}:{name}" for name in names)
+
+
+def plan_for(spaces=None, **flags):
+    return prepare(resolve(SearchSettings, {}, {"data": DATA, **flags}), spaces)
+
+
+def pretend(job, task, device):
+    """Bowl is best at x = 0.7, y = 0.1; the other toys are worse, and Raises fails."""
+    if job.source.endswith("Raises"):
+        return Outcome(0.0, 1.0, error="Traceback: no luck")
+    x, y = job.params.get("x", 0), job.params.get("y", 0)
+    val = {"ndcg": 0.1, "aplt": 0.1, "umad": 0.1, "gini": 0.1}
+    if job.source.endswith("Bowl"):
+        height = 1 - (x - 0.7) ** 2
+        val |= {"ndcg": height, "aplt": height - abs(y - 0.1) / 10, "gini": 1 - x}
+    return Outcome(0.0, 10.0 if job.source.endswith("Slope") else 1.0, (Point(0, 0.0, val, val),))
+
+
+def drive(plan, folder, work=run_job):
+    folder.mkdir(exist_ok=True)
+    study = Study(plan, folder / "study.journal", lambda result: None)
+    while job := study.ask(slots=1):
+        study.tell(job.number, work(job, plan.task, "cpu"))
+    return study.close()
+
+
+def validation(result):
+    """Everything that validation decided, the clock aside."""
+    return [
+        (
+            trial.number,
+            trial.model,
+            trial.params,
+            point.epoch,
+            point.strength,
+            point.val | {"seconds": 0},
+        )
+        for trial, point in [*result.rows(), *result.front]
+    ]
