@@ -104,7 +104,7 @@ def _solve(
             for _ in range(EXTRA_TURNS):
                 sweep(target, dual, weights, scale, lam, slack, slow)
         slack = max(slack * 0.12, min(slack, moved.mean() / 10), tolerance / 100)
-        # The gap costs two Cholesky factorisations, so it waits for a tight sweep that moves little.
+        # The gap costs two Cholesky factorisations, so it waits until it is likely to pass.
         if expected <= allowed or done % 10 == 0 or done == max_sweeps:
             precision = _precision(dual, weights)
             gap = _gap(target, dual, precision, scale, lam)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -86,6 +87,7 @@ def estimate(values: csr_array, estimator: str) -> np.ndarray:
     matrix /= values.shape[0]
     means = values.sum(0) / values.shape[0]
     matrix -= np.outer(means, means)
+    np.fill_diagonal(matrix, matrix.diagonal().clip(0))  # a constant node may round below zero
     return matrix
 
 
@@ -114,16 +116,31 @@ class Graph:
     facts: dict[str, float]
 
     @classmethod
-    def of(cls, covariance: Covariance, kind: str, lam: float, cache: Cache) -> Graph:
+    def of(
+        cls, covariance: Covariance, kind: str, lam: float, cache: Cache, warm: bool = False
+    ) -> Graph:
+        """`warm` starts from the solution at the next power of four, which a sweep over λ shares.
+
+        That start is computed if it is not cached, so the result never depends on the cache.
+        """
+
         def compute() -> Arrays:
-            build = _precision if kind == "precision" else _thresholded
-            matrix, figures = build(covariance.matrix, lam)
+            if kind == "covariance":
+                matrix, figures = _thresholded(covariance.matrix, lam)
+            else:
+                start, active = None, covariance.active
+                if warm:
+                    anchor = 4.0 ** (math.floor(math.log(lam, 4)) + 1)
+                    start = cls.of(covariance, kind, anchor, cache).matrix[active][:, active]
+                matrix, figures = _precision(covariance.matrix, lam, start)
             rows, columns = (covariance.active.astype(np.int32)[at] for at in matrix.coords)
             return {"values": matrix.data, "rows": rows, "columns": columns} | {
                 name: np.array([value]) for name, value in figures.items()
             }
 
-        arrays = dict(cache.get(covariance.signals, ("vnn", kind, lam, *covariance.key), compute))
+        arrays = dict(
+            cache.get(covariance.signals, ("vnn", kind, lam, warm, *covariance.key), compute)
+        )
         values, rows, columns = (arrays.pop(name) for name in ("values", "rows", "columns"))
         size = covariance.signals.shape[1]
         facts = {"lam": lam, "edges": np.count_nonzero(rows != columns) // 2}
@@ -143,10 +160,12 @@ class Graph:
         return edges / _largest_eigenvalue(edges)
 
 
-def _precision(covariance: np.ndarray, lam: float) -> tuple[coo_array, dict[str, float]]:
+def _precision(
+    covariance: np.ndarray, lam: float, start: csr_array | None
+) -> tuple[coo_array, dict[str, float]]:
     from tuner_models.vnn.glasso import graphical_lasso
 
-    solution = graphical_lasso(covariance, lam, tolerance=GAP)
+    solution = graphical_lasso(covariance, lam, tolerance=GAP, start=start)
     return solution.precision.tocoo(), {"gap": solution.gap, "fit_cost": solution.misfit}
 
 

@@ -29,12 +29,12 @@ class VNN(Model):
 
     tasks: ClassVar[tuple[str, ...]] = ("ranking", "rating")
     has_sparsity: ClassVar[bool] = True
-    way_out: ClassVar[str] = "keep only the most active nodes, as with --set vnn.nodes=2000"
+    way_out: ClassVar[str] = "Keep only the most active nodes in its graph: --set vnn.nodes=2000."
 
     graph: Annotated[Literal["precision", "covariance"], Choice("precision", "covariance")] = (
         "precision"
     )
-    side: Annotated[Literal["user", "item", "auto"], Choice("user", "item")] = "auto"
+    side: Annotated[Literal["user", "item", "auto"], Choice("auto", "user", "item")] = "auto"
     # λ is `lam` if that is set; else the size that `neighbours` covariances per node exceed.
     lam: Annotated[float | None, Field(ge=0)] = None
     neighbours: Annotated[int, Range(4, 512, log=True), Field(ge=1)] = 48
@@ -44,12 +44,13 @@ class VNN(Model):
     ridge: Annotated[float, Choice(0.25, 1.0), Field(ge=0)] = 0.25  # in mean variances
     # The covariance weighs an entry by (node's activity)^−power × (sample's activity)^−damping.
     power: Annotated[float, Choice(0.0, 0.5, 1.0), Field(ge=0, le=1)] = 0.5
-    damping: Annotated[float, Choice(0.5, 1.0), Field(ge=0, le=1)] = 1.0
+    damping: Annotated[float, Choice(0.0, 0.5, 1.0), Field(ge=0, le=1)] = 1.0
     # For ratings, the weight of who rated what beside how they rated it.
     presence: Annotated[float, Choice(0.05, 0.15, 0.5), Field(ge=0)] = 0.15
     debias: Annotated[bool, Choice(True, False)] = True
     shift: Literal["regression", "spectral"] = "regression"
 
+    extras: bool = True  # inputs beside the signal: activity, biases and who rated what
     taps: Annotated[int, Range(2, 4), Field(ge=1)] = 3
     width: Annotated[int, Range(8, 32, log=True), Field(ge=1)] = 16
     layers: Annotated[int, Range(1, 2), Field(ge=1)] = 1

@@ -55,7 +55,7 @@ def on_device(shift: csr_array, device: str) -> Tensor | ops.Sparse:
 
 
 def channels(signals: ops.Sparse, rated: bool) -> Tensor:
-    """[channels, nodes, samples]: one where there is an interaction, then for ratings the signal."""
+    """[channels, nodes, samples]: one for each interaction, then for ratings the signal."""
     dense = signals.values.new_zeros(1 + rated, signals.columns, signals.shape[0])
     where = signals.indices, signals.row_of_entry
     dense[0][where] = 1
@@ -113,6 +113,14 @@ class Network:
     @property
     def parameters(self) -> list[Tensor]:
         return [*self.layers, self.readout]
+
+    def on_signal_alone(self) -> Network:
+        """Blind to all but the taps of the last channel, as an infinite spread zeroes an input."""
+        heads = len(self.readout)
+        taps = slice(heads - 1, heads * self.taps, heads)
+        spread = torch.full_like(self.spread, torch.inf)
+        spread[taps] = self.spread[taps]
+        return replace(self, spread=spread)
 
     def averaged(self, past: Network | None, share: float) -> Network:
         """A copy outside the gradient, with `share` of these weights and the rest from `past`."""

@@ -48,6 +48,8 @@ class Setup:
         )
         example, heads = self.practice.example(model.taps), 1 + seen.inputs.rated
         self.network = Network.new(example, heads, model.taps, model.width, model.layers, ctx.seed)
+        if not model.extras:
+            self.network = self.network.on_signal_alone()
 
     def scorer(self, network: Network) -> Filtered:
         baseline, _, inputs, facts = self.whole
@@ -76,7 +78,7 @@ class Setup:
         )
         if lam is None:
             lam = penalty(covariance, model.neighbours, ctx.cache)
-        graph = Graph.of(covariance, model.graph, lam, ctx.cache)
+        graph = Graph.of(covariance, model.graph, lam, ctx.cache, warm=model.lam is not None)
         inputs = Inputs.of(graph.shift(model.graph, model.shift), signals, baseline, ctx.device)
         return View(baseline, signals, inputs, graph.facts)
 

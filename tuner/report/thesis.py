@@ -1,0 +1,69 @@
+"""The VNN's trials against λ, as in Figures 1 to 3 of Boon (2025)."""
+
+import csv
+from collections import defaultdict
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+Cells = dict[str, str]
+
+# An axis label, then its series: a column, what the legend calls it, and a marker.
+SIZE = [
+    ("edges", [("edges", "", "o")]),
+    ("fit cost, ‖estimate − covariance‖", [("fit_cost", "", "o")]),
+    ("training seconds an epoch", [("epoch_seconds", "", "o")]),
+]
+RMSE = ("RMSE", [("train_rmse", "train", "x"), ("test_rmse", "test", "o")])
+NDCG = ("nDCG", [("val_ndcg", "validation", "x"), ("test_ndcg", "test", "o")])
+COLOURS = {"precision": "tab:blue", "covariance": "tab:orange"}
+
+
+def plot_lambda(run_folder: Path) -> list[Path]:
+    """Draw lambda.png from the folder's points.csv. Nothing is drawn without a λ above zero."""
+    trials = trials_of(run_folder / "points.csv")
+    if not trials:
+        return []
+    figure = Figure((10, 7), dpi=130, layout="constrained")
+    figure.suptitle("vnn against λ: one mark for each trial, at its best epoch on validation")
+    accuracy = RMSE if trials[0].get("val_rmse") else NDCG
+    panels = figure.subplots(2, 2, sharex=True)
+    for axes, (label, series) in zip(panels.flat, [*SIZE, accuracy], strict=True):
+        for graph, colour in COLOURS.items():
+            for column, name, marker in series:
+                rows = [row for row in trials if row["graph"] == graph and row.get(column)]
+                if rows:
+                    x, y = ([float(row[key]) for row in rows] for key in ("lam", column))
+                    axes.scatter(x, y, 22, colour, marker=marker, label=f"{graph} {name}".strip())
+        axes.set(xscale="log", xlabel="λ", ylabel=label)
+        axes.spines[["top", "right"]].set_visible(False)
+        if axes.collections:
+            axes.legend(fontsize=8)
+    panels[0, 0].set_yscale("symlog", linthresh=1)
+    path = run_folder / "lambda.png"
+    figure.savefig(path)
+    return [path]
+
+
+def trials_of(points: Path) -> list[Cells]:
+    """Each VNN trial's most accurate point on validation, with its time for one epoch."""
+    by_trial: dict[str, list[Cells]] = defaultdict(list)
+    with points.open(newline="", encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            if row["model"] == "vnn" and float(row["lam"]) > 0:
+                by_trial[row["trial"]].append(row)
+    return [
+        min(rows, key=_error) | {"epoch_seconds": str(_epoch_seconds(rows))}
+        for rows in by_trial.values()
+    ]
+
+
+def _error(row: Cells) -> float:
+    return float(row["val_rmse"]) if row.get("val_rmse") else -float(row.get("val_ndcg") or 0)
+
+
+def _epoch_seconds(rows: list[Cells]) -> float:
+    """Between two evaluations where there are two, which leaves out estimating the graph."""
+    times = sorted({(int(row["epoch"]), float(row["val_seconds"])) for row in rows})
+    (first, begun), (last, ended) = times[0] if len(times) > 1 else (0, 0.0), times[-1]
+    return (ended - begun) / (last - first)
