@@ -18,19 +18,24 @@ class DataOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     data: str = Field(
-        "demo", description="A file, a folder with a ready split, a named data set, or demo[:N]."
+        default="demo",
+        description="A file, a folder with a ready split, a named data set, or demo[:N].",
     )
-    split: str = Field("70/10/20", description="Train/validation/test shares of a file, per user.")
-    seed: int = Field(0, ge=0, description="Seed of everything that is drawn at random.")
-    validation: bool = Field(True, description="Hold out a validation part.")
+    split: str = Field(
+        default="70/10/20", description="Train/validation/test shares of a file, per user."
+    )
+    seed: int = Field(default=0, ge=0, description="Seed of everything that is drawn at random.")
+    validation: bool = Field(default=True, description="Hold out a validation part.")
     columns: str | None = Field(
-        None, description="Columns by name (user=buyer,item=sku) or in order (item,user,rating)."
+        default=None,
+        description="Columns by name (user=buyer,item=sku) or in order (item,user,rating).",
     )
     layout: Literal["rows", "lists"] | None = Field(
-        None, description="rows: one interaction a line. lists: a user, then all their items."
+        default=None,
+        description="rows: one interaction a line. lists: a user, then all their items.",
     )
     encoding: Literal["utf-8", "utf-16", "latin-1"] = Field(
-        "utf-8", description="Encoding of the data: utf-8, utf-16 or latin-1."
+        default="utf-8", description="Encoding of the data: utf-8, utf-16 or latin-1."
     )
 
     @field_validator("data", mode="before")
