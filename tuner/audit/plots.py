@@ -1,5 +1,6 @@
 """The audit's figures. A model has one colour and marker in all, and a category one line style."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,7 @@ def _panels(figure: Figure, number: int) -> list[Axes]:
 
 def _title(figure: Figure, found: Findings, subject: str) -> None:
     title = f"{found.data_name}, test, top {found.k}: {subject}"
-    figure.suptitle(title, parse_math=False, fontsize=11, wrap=True)
+    figure.suptitle(fill(title, int(11 * figure.get_figwidth())), parse_math=False, fontsize=11)
 
 
 def _by_category(found: Findings) -> dict[str, list[str]]:
