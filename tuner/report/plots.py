@@ -85,14 +85,15 @@ def _pair(axes: Axes, result: Result, x: int, y: int) -> None:
     goal = result.goal
     every = matrix(goal, (row.point for row in result.rows()))[:, [x, y]]
     best = matrix(goal, (row.point for row in result.front))[:, [x, y]]
-    axes.scatter(*every.T, s=7, color=GREY, linewidths=0)
+    axes.scatter(every[:, 0], every[:, 1], s=7, color=GREY, linewidths=0)
     # The staircase bounds what the front dominates in these two objectives.
     edge = best[pareto.front(best, [goal.maximise[x], goal.maximise[y]])]
-    where = "pre" if goal.maximise[x] else "post"
-    axes.step(*edge[edge[:, 0].argsort()].T, where=where, color="#555b63", linewidth=0.9)
+    steps = "steps-pre" if goal.maximise[x] else "steps-post"
+    axes.plot(*edge[edge[:, 0].argsort()].T, drawstyle=steps, color="#555b63", linewidth=0.9)
     models = np.array([row.trial.model for row in result.front])
     for name, style in _styles(result).items():
-        axes.scatter(*best[models == name].T, s=26, edgecolors="white", lw=0.4, zorder=3, **style)
+        across, up = best[models == name].T
+        axes.scatter(across, up, s=26, edgecolors="white", lw=0.4, zorder=3, **style)
     if result.baseline:
         base = matrix(goal, [result.baseline.point])[0]
         if np.isnan(base[x]) != np.isnan(base[y]):  # it has no sparsity, so it is a level

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest import mock
 
 import psutil
@@ -65,8 +65,9 @@ def import_ray(embedded: bool) -> None:
 def connect(address: str | None) -> Iterator[Path]:
     """Start or join Ray, and give a scratch folder. Whatever was started is ended on leaving."""
     import ray
+    from ray._private.node import Node
 
-    quiet = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+    quiet: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
     parent = tempfile.gettempdir()
     if len(os.fsencode(parent)) + len("/tuner-12345678") > LONGEST_TEMP_FOLDER:
         parent = "/tmp"
@@ -81,8 +82,10 @@ def connect(address: str | None) -> Iterator[Path]:
                 raise SearchError(f"Could not join Ray at {address}: {error}") from None
         else:
             # The dashboard's process starts even when it is switched off, and asks the cloud
-            # metadata addresses where it runs. Ray has no public way to prevent that.
-            with mock.patch("ray._private.node.Node.start_api_server"):
+            # metadata addresses where it runs. Ray has no public way to prevent that. The
+            # autoscaler and the log forwarder would only cost a second each.
+            unwanted = ("start_api_server", "start_monitor", "start_log_monitor")
+            with mock.patch.multiple(Node, **dict.fromkeys(unwanted, mock.DEFAULT)):
                 gpus = None if machine.may_have_gpu() else 0
                 ray.init(
                     "local", num_gpus=gpus, include_dashboard=False, _temp_dir=scratch, **quiet

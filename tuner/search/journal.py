@@ -1,6 +1,6 @@
 """The Optuna study in the run folder: the record from which everything else can be rebuilt."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from optuna.trial import TrialState
 
 from tuner.search.point import Point
 from tuner.search.record import Trial
-from tuner.search.sampling import Proposal, Told, distributions, tell
+from tuner.search.sampling import Directions, Proposal, Told, distributions, tell
 from tuner.search.space import Space
 from tuner_models.base import Choice
 
@@ -19,7 +19,7 @@ STUDY = "search"
 
 
 class Journal:
-    def __init__(self, path: Path, directions: list[str], spaces: list[Space]) -> None:
+    def __init__(self, path: Path, directions: Directions, spaces: list[Space]) -> None:
         self._models = Choice(*(space.name for space in spaces))
         self._open: dict[int, optuna.Trial] = {}
         self._study = optuna.create_study(
@@ -65,4 +65,4 @@ def _storage(path: Path) -> JournalStorage:
 
 
 def _trial(stored: dict[str, Any]) -> Trial:
-    return Trial(**stored | {"points": tuple(Point(**point) for point in stored["points"])})
+    return replace(Trial(**stored), points=tuple(Point(**point) for point in stored["points"]))

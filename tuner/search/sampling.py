@@ -42,6 +42,7 @@ POPULATION = 8  # of each model; Optuna's 50 would leave most searches in their 
 REPEATS = 2  # suggestions that may turn out to be known, before one is drawn at random
 FAILURES = 4  # after which a model that has never worked is given up
 
+Directions = Sequence[Literal["minimize", "maximize"]]
 Turns = Literal["sampler", "trials", "seconds"]  # who picks the model, or what models share equally
 
 
@@ -92,7 +93,7 @@ class _Pool:
     """One sampler on one flat space."""
 
     def __init__(
-        self, searched: Mapping[str, Range | Choice], sampler: BaseSampler, directions: list[str]
+        self, searched: Mapping[str, Range | Choice], sampler: BaseSampler, directions: Directions
     ) -> None:
         self.distributions = distributions(searched)
         self.study = optuna.create_study(sampler=sampler, directions=directions)
@@ -156,7 +157,7 @@ class Proposer:
     """Each model's defaults in the order given, then the sampler's choices, none of them twice."""
 
     def __init__(
-        self, spaces: Sequence[Space], directions: list[str], sampler: str, seed: int, turns: Turns
+        self, spaces: Sequence[Space], directions: Directions, sampler: str, seed: int, turns: Turns
     ) -> None:
         self._directions, self._sampler, self._turns = directions, sampler, turns
         self._seeds = random.Random(seed)

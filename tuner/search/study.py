@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tuner.errors import InputError, SearchError
 from tuner.search import front
@@ -11,7 +12,7 @@ from tuner.search.budget import count, duration
 from tuner.search.journal import Journal
 from tuner.search.plan import Plan
 from tuner.search.record import BASELINE, Mark, Result, Row, Trial
-from tuner.search.sampling import FAILURES, Proposal, Proposer, Told, Turns
+from tuner.search.sampling import FAILURES, Directions, Proposal, Proposer, Told, Turns
 from tuner.search.space import Params
 from tuner.search.worker import Job, Outcome
 from tuner_metrics import pareto
@@ -24,7 +25,7 @@ class Study:
 
     def __init__(self, plan: Plan, journal: Path, on_change: Callable[[Result], None]) -> None:
         self.plan, self.result, self._on_change = plan, Result(plan.goal), on_change
-        directions = ["maximize" if up else "minimize" for up in plan.goal.maximise]
+        directions: Directions = ["maximize" if up else "minimize" for up in plan.goal.maximise]
         settings, seconds = plan.settings, plan.budget.seconds
         self._journal = Journal(journal, directions, list(plan.spaces))
         turns: Turns = "seconds" if plan.fair and seconds else "sampler"
@@ -139,8 +140,8 @@ class Study:
         history = (*before.history, Mark(time.time(), volume))
         self._publish(trials=(*before.trials, trial), front=rows, history=history)
 
-    def _publish(self, **changes: object) -> None:
-        self.result = replace(self.result, **changes)  # type: ignore[arg-type]
+    def _publish(self, **changes: Any) -> None:
+        self.result = replace(self.result, **changes)
         self._on_change(self.result)
 
     def _spent(self) -> str:
