@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 from collections import deque
 
@@ -122,6 +123,7 @@ def test_sparsity_counts_the_nodes_left_out_as_zeros(graph):
 
 def test_lambda_follows_the_neighbours_and_can_be_set():
     few, many = (Setup(VNN(neighbours=n), TRAIN, Context()).whole.facts for n in (4, 30))
+    assert json.loads(json.dumps(few)) == few  # as the study stores them
     assert few["lam"] > many["lam"]
     assert few["edges"] < many["edges"]
     assert few["fit_cost"] > many["fit_cost"]

@@ -143,7 +143,7 @@ class Graph:
         )
         values, rows, columns = (arrays.pop(name) for name in ("values", "rows", "columns"))
         size = covariance.signals.shape[1]
-        facts = {"lam": lam, "edges": np.count_nonzero(rows != columns) // 2}
+        facts = {"lam": lam, "edges": int(np.count_nonzero(rows < columns))}
         facts |= {name: array.item() for name, array in sorted(arrays.items())}
         return cls(csr_array((values, (rows, columns)), shape=(size, size)), facts)
 
