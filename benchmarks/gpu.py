@@ -8,24 +8,25 @@ import argparse
 import itertools
 import multiprocessing
 import time
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from tests.models.references import plain_fit
+from tests.vnn.reference import plain_fit as plain_vnn
 from tuner.data import DataOptions, load
 from tuner.search.trial import Task, run_trial
-from tuner_models import model_class, ops
+from tuner_models import MODELS, model_class, ops
 from tuner_models.base import Context, Model
 
 CUDA = Context("cuda")
 AUDIT_EPOCHS = 400
 RATES = (1e-4, 5e-4, 1e-3, 5e-3)
 SHAPES = tuple(itertools.product((256, 128, 64), (4, 3, 2, 1)))  # dim and layers, slowest first
-MODELS: dict[str, dict[str, Any]] = {
+TRAINED: dict[str, dict[str, Any]] = {
     "bprmf": {},
     "gcn": {"layers": 3},
     "gat": {"layers": 3},
@@ -33,6 +34,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "dgcf": {"layers": 3},
     "lrgccf": {"layers": 3},
     "ultragcn": {"negatives": 300},
+    "vnn": {},
 }
 
 
@@ -43,6 +45,8 @@ class Plain:
         self.model, self.sparse, self.epochs = model, sparse, model.epochs
 
     def fit(self, train: Any, ctx: Context) -> Any:
+        if type(self.model).__name__ == "VNN":
+            return plain_vnn(self.model, train, ctx)
         return plain_fit(self.model, train, ctx, self.sparse)
 
 
@@ -141,26 +145,43 @@ def one_trial(args: argparse.Namespace) -> None:
 def other_models(args: argparse.Namespace) -> None:
     header("Epoch on Men", "plain ms", "ours ms", "ratio")
     path = args.data / "amazon-men"
-    for name, settings in MODELS.items():
-        model = model_class(name)(dim=64, batch=256, lr=1e-3, epochs=6, **settings)
+    for name, settings in TRAINED.items():
+        shared = {} if name == "vnn" else {"dim": 64, "batch": 256, "lr": 1e-3}
+        model = model_class(name)(epochs=6, **shared, **settings)
         (plain, _), ours = fastest_plain(model, path, 4), epoch_seconds(model, path)
         row(name, plain * 1e3, ours * 1e3, plain / ours)
 
 
-def _warm_up(path: Path) -> None:
-    for dim, layers in SHAPES:
-        trial(lightgcn(dim=dim, layers=layers, epochs=1), path)
+def agreement(args: argparse.Namespace) -> None:
+    """Every model at its defaults, for two epochs if it trains."""
+    header("Trial on Men", "CUDA s", "CPU nDCG", "CUDA nDCG", "largest relative gap", "in")
+    task = task_of(args.data / "amazon-men")
+    for name in MODELS:
+        model = model_class(name)()
+        model = with_epochs(model, 2) if hasattr(model, "epochs") else model
+        seconds, values = {}, {}
+        for device in ("cuda", "cuda", "cpu"):  # the first run compiles
+            started = time.perf_counter()
+            ((point,),) = run_trial(model, task, Context(device), evaluations=1, strengths=1)
+            seconds[device], values[device] = time.perf_counter() - started, point.val
+        cpu, cuda = values["cpu"], values["cuda"]
+        gap = max((abs(cuda[m] / cpu[m] - 1), m) for m in cpu if cpu[m] and m != "seconds")
+        row(name, seconds["cuda"], cpu["ndcg"], cuda["ndcg"], *gap)
 
 
-def _warm_up_and_meet(path: Path, everyone: Any) -> None:
-    _warm_up(path)
+def _warm_up(path: Path, everyone: Any) -> None:
+    for dim in {dim for dim, _ in SHAPES}:
+        trial(lightgcn(dim=dim, epochs=1), path)
     everyone.wait()
 
 
-def pool_seconds(pool: Executor, workers: int, models: list[Model], path: Path) -> float:
-    with multiprocessing.get_context("spawn").Manager() as manager, pool:
-        everyone = manager.Barrier(workers)
-        list(pool.map(_warm_up_and_meet, [path] * workers, [everyone] * workers))
+def pool_seconds(workers: int, models: list[Model], path: Path, processes: bool = False) -> float:
+    """The wall time to run the models on warm workers: threads with a stream each, or processes."""
+    spawn = multiprocessing.get_context("spawn")
+    start: dict[str, Any] = {"initializer": _warm_up, "initargs": (path, spawn.Barrier(workers))}
+    kind = partial(ProcessPoolExecutor, mp_context=spawn) if processes else ThreadPoolExecutor
+    with kind(workers, **start) as pool:
+        list(pool.map(abs, range(workers)))
         started = time.perf_counter()
         list(pool.map(trial, models, itertools.repeat(path)))
         return time.perf_counter() - started
@@ -175,14 +196,11 @@ def grid_of(epochs: int, rates: tuple[float, ...]) -> list[Model]:
 
 
 def sharing(args: argparse.Namespace) -> None:
-    header("24 trials of 30 epochs on Men", "seconds")
-    path, spawn = args.data / "amazon-men", multiprocessing.get_context("spawn")
-    pools: list[tuple[str, int, Executor]] = [
-        *((f"{n} streams in one process", n, ThreadPoolExecutor(n)) for n in (1, 2, 4, 8)),
-        ("4 processes", 4, ProcessPoolExecutor(4, spawn)),
-    ]
-    for name, workers, pool in pools:
-        row(name, pool_seconds(pool, workers, grid_of(30, RATES[2:]), path))
+    header("12 trials of 100 epochs on Men", "seconds")
+    path, models = args.data / "amazon-men", grid_of(100, RATES[:1])
+    row("one at a time", pool_seconds(1, models, path))
+    row("4 streams in one process", pool_seconds(4, models, path))
+    row("4 processes", pool_seconds(4, models, path, processes=True))
 
 
 def grid(args: argparse.Namespace) -> None:
@@ -198,7 +216,7 @@ def grid(args: argparse.Namespace) -> None:
     path, models = args.data / "amazon-men", grid_of(args.grid_epochs, RATES)
     plain_epoch = sum(fastest_plain(model, path, 3)[0] for model in grid_of(1, RATES[:1]))
     plain = plain_epoch * len(RATES) * args.grid_epochs
-    ours = pool_seconds(ThreadPoolExecutor(4), 4, models, path)
+    ours = pool_seconds(4, models, path)
     least = sum(floor(model, path) for model in models) * args.grid_epochs
     row(
         f"{args.grid_epochs} epochs, 4 streams",
@@ -210,7 +228,13 @@ def grid(args: argparse.Namespace) -> None:
     )
 
 
-PARTS = {"trial": one_trial, "models": other_models, "sharing": sharing, "grid": grid}
+PARTS = {
+    "trial": one_trial,
+    "models": other_models,
+    "sharing": sharing,
+    "grid": grid,
+    "agreement": agreement,
+}
 
 
 def main() -> None:

@@ -37,10 +37,16 @@ def run_epochs(
         if noise:
             noise.advance()
 
+    def draw() -> Tensor:
+        drawn = batches()
+        if noise:
+            noise.advance()
+        return drawn
+
     with ops.repeated(step, ctx.device) as run:
+        upcoming = draw()
         for epoch in range(1, epochs + 1):
-            drawn = batches()
-            if noise:
-                noise.advance()
-            run(drawn)
+            run(upcoming)
+            if epoch < epochs:
+                upcoming = draw()  # queued while a card is still busy with this epoch
             yield epoch

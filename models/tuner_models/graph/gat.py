@@ -62,11 +62,11 @@ class GAT(Embedding):
             # p·W h = (Wᵀp)·h, so one head needs W only after the sum, on far fewer nodes.
             one_head = head_of_column.shape[1] == 1
             p, q = p * head_of_column, q * head_of_column
-            x, p, q = (x, weight @ p, weight @ q) if one_head else (ops.linear(x, weight), p, q)
-            logits = hop.at_receivers(ops.linear(hop.own(x), p)) + hop.at_senders(ops.linear(x, q))
+            x, p, q = (x, weight @ p, weight @ q) if one_head else (x @ weight, p, q)
+            logits = hop.at_receivers(hop.own(x) @ p) + hop.at_senders(x @ q)
             shares = net.dropout(hop.softmax(leaky_relu(logits, 0.2)), self.dropout, hop.edges)
             summed = hop.spread(x, shares)
-            return ops.linear(summed, weight) if one_head else summed
+            return summed @ weight if one_head else summed
 
         def encode(nodes: Tensor | None) -> Tensor:
             hops, x = graph.hops(nodes, self.layers), net.table

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tuner_models import ops
 from tuner_models.base import Taxonomy
 from tuner_models.embedding import (
     Dropout,
@@ -41,7 +40,7 @@ class GCN(Embedding):
         def encode(nodes: Tensor | None) -> Tensor:
             hops, x = graph.hops(nodes, self.layers), net.table
             for hop, weight in zip(hops[:-1], weights, strict=False):
-                x = net.dropout(ops.linear(hop.spread(x), weight).relu_(), self.dropout, hop.nodes)
-            return ops.linear(hops[-1].at_batch(hops[-1].spread(x)), weights[-1])
+                x = net.dropout((hop.spread(x) @ weight).relu_(), self.dropout, hop.nodes)
+            return hops[-1].at_batch(hops[-1].spread(x)) @ weights[-1]
 
         return encode

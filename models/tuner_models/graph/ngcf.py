@@ -47,9 +47,7 @@ class NGCF(Embedding):
             x, parts = net.table, [ops.rows(net.table, nodes)]
             for hop, weight in zip(graph.hops(nodes, self.layers), weights, strict=True):
                 message, own = hop.spread(x), hop.own(x)
-                x = leaky_relu(
-                    ops.linear(torch.cat([message + own, message * own], 1), weight), 0.2
-                )
+                x = leaky_relu(torch.cat([message + own, message * own], 1) @ weight, 0.2)
                 x = net.dropout(x, self.dropout, hop.nodes)
                 parts.append(ops.unit(hop.at_batch(x)))
             return torch.cat(parts, -1)

@@ -5,7 +5,6 @@ from .device import wait as wait
 from .graph import Graph as Graph
 from .graph import Hop as Hop
 from .layers import bpr as bpr
-from .layers import linear as linear
 from .layers import softmax as softmax
 from .layers import unit as unit
 from .lookup import dots as dots

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+
+_first_use = threading.Lock()
 
 
 def dense(array: np.ndarray, device: str | torch.device) -> Tensor:
@@ -36,4 +39,7 @@ def use_own_stream(device: str) -> None:
     """From now on, let this thread's kernels run beside those of other threads."""
     on_gpu = torch.device(device).type == "cuda"
     if on_gpu and torch.cuda.current_stream(device) == torch.cuda.default_stream(device):
-        torch.cuda.set_stream(torch.cuda.Stream(device))
+        with _first_use:
+            torch.cuda.set_stream(torch.cuda.Stream(device))
+            # torch loads its CUDA linear algebra on first use, and fails if two threads race to.
+            torch.linalg.inv(torch.eye(1, device=device))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from tuner_models.ops.device import kernels
-from tuner_models.ops.lookup import rows
+from tuner_models.ops.lookup import gather, rows
 from tuner_models.ops.sparse import Sparse, binary
 
 FAR = 127  # the distance of a node that the batch does not reach
@@ -107,6 +107,14 @@ class Graph:
         """Σ_l weights[l] Â^l table, at the batch's nodes or, for None, at all of them."""
         return _Smooth.apply(self, table, weights, batch)
 
+    def _limits(self, batch: Tensor, layers: int) -> Callable[..., Within]:
+        """Distances are followed only while the batch is likely to have missed some nodes."""
+        nodes = self.matrix.columns
+        growth = len(self.matrix.indices) / nodes
+        known = sum(batch.numel() * growth**hop < 2 * nodes for hop in range(1, layers))
+        distance = kernels(batch).distances(self.matrix, batch, known, FAR)
+        return lambda *limits: Within(distance, *(n if n <= known else FAR for n in limits))
+
     def _horner(
         self, x: Tensor, weights: Sequence[float], limits: Sequence[Within | None], out: Tensor
     ) -> Tensor:
@@ -135,11 +143,9 @@ class _Smooth(torch.autograd.Function):
         ctx.inputs = graph, table, weights, batch
         if batch is None:
             return graph._horner(table, weights, [None] * layers, torch.empty_like(table))
-        ctx.distance = kernels(table).distances(graph.matrix, batch, layers - 1, FAR)
-        limits = [Within(ctx.distance, hop, FAR, FAR) for hop in reversed(range(layers))]
-        return torch.embedding(
-            graph._horner(table, weights, limits, graph._buffer(table, 2)), batch
-        )
+        ctx.within = graph._limits(batch, layers)
+        limits = [ctx.within(hop, FAR, FAR) for hop in reversed(range(layers))]
+        return gather(graph._horner(table, weights, limits, graph._buffer(table, 2)), batch)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, None, None]:
@@ -151,10 +157,7 @@ class _Smooth(torch.autograd.Function):
             vectors = grad.view(-1, table.shape[1])
             grad = graph._buffer(table, 2).index_fill_(0, batch.reshape(-1), 0)
             kernels(grad).add_rows(grad, batch.reshape(-1, 1), vectors, None)
-            limits = [
-                Within(ctx.distance, hop + 1 if hop < layers - 1 else FAR, hop, 0)
-                for hop in range(layers)
-            ]
+            limits = [ctx.within(hop + 1, hop, 0) for hop in range(layers)]
         return None, graph._horner(grad, weights, limits, torch.empty_like(table)), None, None
 
 
@@ -162,8 +165,8 @@ class _EdgeSoftmax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Sparse, logits: Tensor) -> Tensor:
         peaks = kernels(logits).row_totals(matrix, logits, maximum=True)
-        shares = (logits - torch.embedding(peaks, matrix.row_of_entry)).exp_()
-        shares /= torch.embedding(kernels(logits).row_totals(matrix, shares), matrix.row_of_entry)
+        shares = (logits - gather(peaks, matrix.row_of_entry)).exp_()
+        shares /= gather(kernels(logits).row_totals(matrix, shares), matrix.row_of_entry)
         ctx.matrix = matrix
         ctx.save_for_backward(shares)
         return shares
@@ -172,5 +175,5 @@ class _EdgeSoftmax(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
         (shares,), matrix = ctx.saved_tensors, ctx.matrix
         weighted = shares * grad
-        totals = torch.embedding(kernels(grad).row_totals(matrix, weighted), matrix.row_of_entry)
+        totals = gather(kernels(grad).row_totals(matrix, weighted), matrix.row_of_entry)
         return None, weighted.addcmul_(shares, totals, value=-1)

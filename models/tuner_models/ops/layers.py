@@ -20,11 +20,6 @@ def unit(x: Tensor, heads: int = 1) -> Tensor:
     return _Unit.apply(x.contiguous().view(-1, x.shape[-1] // heads)).view(x.shape)
 
 
-def linear(x: Tensor, weight: Tensor) -> Tensor:
-    """`x @ weight` for many rows and a small weight."""
-    return x @ weight
-
-
 def softmax(logits: Tensor) -> Tensor:
     """Over the few columns of each of many rows, where torch's kernel idles its vector lanes."""
     return logits.T.contiguous().softmax(0).T.contiguous()

@@ -18,6 +18,11 @@ def rows(x: Tensor, ids: Tensor | None) -> Tensor:
     return x if ids is None else _Rows.apply(x, ids)
 
 
+def gather(x: Tensor, ids: Tensor) -> Tensor:
+    """`x[ids]`, outside the gradient."""
+    return kernels(x).gather(x.contiguous(), ids.contiguous())
+
+
 def dots(vectors: Tensor, table: Tensor, ids: Tensor) -> Tensor:
     """[batch, m]: `vectors[b] · table[ids[b, m]]`, without gathering the rows."""
     return _Dots.apply(vectors.contiguous(), table, ids.contiguous())
@@ -52,7 +57,7 @@ class _Rows(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, ids: Tensor) -> Tensor:
         ctx.x, ctx.ids = x, ids
-        return torch.embedding(x, ids)
+        return gather(x, ids)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None]:

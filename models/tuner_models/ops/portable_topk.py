@@ -34,13 +34,13 @@ def best_of_tiers(
     length = items.shape[2]
     for tier, chunks in enumerate(tiers):
         # The best items lie in the chunks with the best maxima, so only those need ordering.
-        peaks = _read(block, chunks.flatten()[None]).view(len(block), -1, CHUNK).amax(2)
+        peaks = block[:, chunks.maximum(chunks[:, :1])].amax(2)
         hopefuls = chunks[
             _keys(peaks, chunks[:, 0]).topk(min(length, len(chunks))).indices
         ].flatten(1)
-        values = _read(block, hopefuls)
+        values = block.gather(1, hopefuls.clamp(min=0)).masked_fill_(hopefuls < 0, -torch.inf)
         best = _keys(values, hopefuls).topk(min(length, values.shape[1])).indices
-        values = values.gather(1, best)
+        values = _without_nan(values.gather(1, best))
         scores[:, tier, : best.shape[1]] = values
         items[:, tier, : best.shape[1]] = hopefuls.gather(1, best).masked_fill_(
             values.isneginf(), -1
@@ -58,12 +58,11 @@ def merge(items: Tensor, scores: Tensor, bonuses: Tensor, k: int) -> tuple[Tenso
     return items.expand(shape).gather(2, chosen), scores.expand(shape).gather(2, chosen)
 
 
-def _read(block: Tensor, items: Tensor) -> Tensor:
-    values = block.gather(1, items.clamp(min=0).expand(len(block), -1))
-    return values.masked_fill_(items < 0, -torch.inf).nan_to_num_(torch.inf, torch.inf, -torch.inf)
+def _without_nan(scores: Tensor) -> Tensor:
+    return scores.nan_to_num_(torch.inf, torch.inf, -torch.inf)
 
 
 def _keys(scores: Tensor, items: Tensor) -> Tensor:
     """Whole numbers that order as the scores do and, among equals, put the lower item first."""
-    bits = (scores + 0.0).view(torch.int32)  # the sum turns -0 into 0
+    bits = _without_nan(scores + 0.0).view(torch.int32)  # the sum turns -0 into 0
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)).long() << 32) - items

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from tuner_models.ops.device import kernels
+from tuner_models.ops.lookup import gather
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray
@@ -120,7 +121,7 @@ class _Product(torch.autograd.Function):
             grad_x = grad.new_zeros(matrix.columns, grad.shape[1])
             kernels(grad).push(matrix, grad, weights, grad_x)
         elif ctx.needs_input_grad[1]:
-            reordered = None if weights is None else weights[matrix.by_column]
+            reordered = None if weights is None else gather(weights, matrix.by_column)
             grad_x = kernels(grad).pull(matrix.T, grad, reordered)
         if ctx.needs_input_grad[2]:
             grad_weights = matrix.entry_dots(grad, x, weights.shape[1])

@@ -5,6 +5,7 @@ from tuner_models.ops.cpu.products import (
     add_rows,
     dense_by_sparse,
     entry_dots,
+    gather,
     pull,
     push,
     row_dots,

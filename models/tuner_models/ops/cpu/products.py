@@ -52,6 +52,11 @@ def entry_dots(matrix: Sparse, left: Tensor, right: Tensor, heads: int) -> Tenso
     return _run_dots((matrix.indptr, matrix.indices), left, right, heads)
 
 
+def gather(x: Tensor, ids: Tensor) -> Tensor:
+    """x[ids]."""
+    return torch.from_numpy(x.numpy(force=True).take(ids.numpy(), 0))
+
+
 def add_rows(out: Tensor, ids: Tensor, vectors: Tensor, weights: Tensor | None) -> None:
     """out[ids[b, m]] += weights[b, m] * vectors[b]."""
     weights = torch.ones(ids.numel(), 1) if weights is None else weights.view(-1, 1)

@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from tuner_models.ops import constants
-from tuner_models.ops.cuda.rows import tile
+from tuner_models.ops.cuda.rows import row_cells, tile
 
 BLOCK = 1024
 GOLDEN, MIX1, MIX2 = map(tl.constexpr, (constants.GOLDEN, *constants.MIX))
@@ -186,15 +186,6 @@ def _bpr_backward(
     _store_triple(out_penalised, (shrink * a, shrink * b, shrink * c), PENALISED, COLUMNS)
 
 
-@triton.jit
-def _cells(
-    count: tl.tensor, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr
-) -> tl.tuple:
-    rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    columns = tl.arange(0, COLUMNS)[None, :]
-    return rows, rows * WIDTH + columns, (rows < count) & (columns < WIDTH)
-
-
 @triton.jit(do_not_specialize=["count"])
 def _unit(
     x: tl.tensor,
@@ -205,7 +196,7 @@ def _unit(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    rows, at, live = _cells(count, WIDTH, ROWS, COLUMNS)
+    rows, at, live = row_cells(count, WIDTH, ROWS, COLUMNS)
     values = tl.load(x + at, live, 0.0)
     scale = 1 / tl.maximum(tl.sqrt(tl.sum(values * values, 1, keep_dims=True)), SHORTEST)
     tl.store(scales + rows, scale, rows < count)
@@ -223,7 +214,7 @@ def _unit_backward(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    rows, at, live = _cells(count, WIDTH, ROWS, COLUMNS)
+    rows, at, live = row_cells(count, WIDTH, ROWS, COLUMNS)
     direction, slope = tl.load(units + at, live, 0.0), tl.load(grad + at, live, 0.0)
     across = slope - tl.sum(direction * slope, 1, keep_dims=True) * direction
     tl.store(out + at, across * tl.load(scales + rows, rows < count), live)

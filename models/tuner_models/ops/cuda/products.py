@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from tuner_models.ops.graph import Within
     from tuner_models.ops.sparse import Sparse
 
-COLUMNS = 64  # of x, for each program
-SLOTS = tl.constexpr(64)  # entries in flight in one program: rows × entries of each
-LONG, SHORT = 32, 4  # the degrees that part the three kinds of row
-MIDDLE_ROWS, SHORT_ROWS = tl.constexpr(8), tl.constexpr(32)
+# The best of some thirty tilings on an H100, over Amazon Men and Gowalla.
+COLUMNS, WARPS = 64, 2  # of each program
+SLOTS = tl.constexpr(16)  # entries in flight in one program: rows × entries of each
+LONG, SHORT = 16, 2  # the degrees that part the three kinds of row
+MIDDLE_ROWS, SHORT_ROWS = tl.constexpr(4), tl.constexpr(16)
 
 
 def pull(
@@ -39,8 +40,9 @@ def pull(
         return out
     heads = 1 if weights is None else weights.shape[1]
     order, programs, *bounds = _plan(matrix)
+    columns = min(COLUMNS, triton.next_power_of_2(width))
     distance, *limits = within or (None, 0, 0, 0)
-    _pull[(programs * triton.cdiv(width, COLUMNS),)](
+    _pull[(programs * triton.cdiv(width, columns),)](
         (order, matrix.indptr, matrix.indices, matrix.values if weights is None else weights),
         (x, out, base, distance),
         float(scale),
@@ -49,7 +51,8 @@ def pull(
         *bounds,
         *limits,
         HEADS=heads,
-        COLUMNS=COLUMNS,
+        COLUMNS=columns,
+        num_warps=WARPS,
     )
     return out
 
@@ -172,29 +175,31 @@ def _pull_rows(
         own = tl.load(distance + rows)
         wanted &= own <= limits[0]
         has_base = wanted & (own <= limits[2])
-    degrees = tl.where(wanted, stops - starts, 0)
-    inside = columns < width
-    sums = tl.zeros((ROWS, SLOTS // ROWS, columns.shape[0]), tl.float32)
-    for offset in range(0, tl.max(degrees), SLOTS // ROWS):
-        steps = offset + tl.arange(0, SLOTS // ROWS)[None, :]
-        live = steps < degrees[:, None]
-        entries = starts[:, None] + steps
-        sources = tl.load(indices + entries, live, 0)
-        if HEADS == 1:
-            weight = tl.load(weights + entries, live, 0.0)[:, :, None]
-        else:
-            heads = (columns // (width // HEADS))[None, None, :]
-            at = entries[:, :, None].to(tl.int64) * HEADS + heads
-            weight = tl.load(weights + at, live[:, :, None] & inside[None, None, :], 0.0)
-        if distance is not None:
-            live &= tl.load(distance + sources) <= limits[1]
-        gathered = x + sources[:, :, None].to(tl.int64) * width + columns[None, None, :]
-        sums += weight * tl.load(gathered, live[:, :, None] & inside[None, None, :], 0.0)
-    cells = rows[:, None].to(tl.int64) * width + columns[None, :]
-    result = scale * tl.sum(sums, 1)
-    if base is not None:
-        result += base_scale * tl.load(base + cells, has_base[:, None] & inside[None, :], 0.0)
-    tl.store(out + cells, result, wanted[:, None] & inside[None, :])
+    degrees = tl.where(wanted, stops - starts, -1)
+    longest = tl.max(degrees)
+    if longest >= 0:
+        inside = columns < width
+        sums = tl.zeros((ROWS, SLOTS // ROWS, columns.shape[0]), tl.float32)
+        for offset in range(0, longest, SLOTS // ROWS):
+            steps = offset + tl.arange(0, SLOTS // ROWS)[None, :]
+            live = steps < degrees[:, None]
+            entries = starts[:, None] + steps
+            sources = tl.load(indices + entries, live, 0)
+            if HEADS == 1:
+                weight = tl.load(weights + entries, live, 0.0)[:, :, None]
+            else:
+                heads = (columns // (width // HEADS))[None, None, :]
+                at = entries[:, :, None].to(tl.int64) * HEADS + heads
+                weight = tl.load(weights + at, live[:, :, None] & inside[None, None, :], 0.0)
+            if distance is not None:
+                live &= tl.load(distance + sources) <= limits[1]
+            gathered = x + sources[:, :, None].to(tl.int64) * width + columns[None, None, :]
+            sums += weight * tl.load(gathered, live[:, :, None] & inside[None, None, :], 0.0)
+        cells = rows[:, None].to(tl.int64) * width + columns[None, :]
+        result = scale * tl.sum(sums, 1)
+        if base is not None:
+            result += base_scale * tl.load(base + cells, has_base[:, None] & inside[None, :], 0.0)
+        tl.store(out + cells, result, wanted[:, None] & inside[None, :])
 
 
 @triton.jit(do_not_specialize=["long", "middle", "count"])

@@ -22,6 +22,16 @@ def row_dots(vectors: Tensor, table: Tensor, ids: Tensor) -> Tensor:
     return _run_dots(None, ids.shape[1], ids, vectors, table, 1).view(ids.shape)
 
 
+def gather(x: Tensor, ids: Tensor) -> Tensor:
+    # torch's own gives each row a thread block, which is 20 times slower on rows of four numbers.
+    out = x.new_empty(*ids.shape, x.shape[1])
+    entries, columns = tile(x.shape[1], TILE // 4)
+    _gather[(triton.cdiv(ids.numel(), entries),)](
+        out, ids, x, ids.numel(), x.shape[1], entries, columns
+    )
+    return out
+
+
 def add_rows(out: Tensor, ids: Tensor, vectors: Tensor, weights: Tensor | None) -> None:
     entries, columns = tile(out.shape[1], TILE // 4)
     grid = (triton.cdiv(ids.numel(), entries),)
@@ -61,6 +71,15 @@ def _run_dots(
         out, rows, ids, left, right, out.numel(), per_row, heads, span, cells, columns
     )
     return out
+
+
+@triton.jit
+def row_cells(
+    count: tl.tensor, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+) -> tl.tuple:
+    rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    columns = tl.arange(0, COLUMNS)[None, :]
+    return rows, rows * WIDTH + columns, (rows < count) & (columns < WIDTH)
 
 
 @triton.jit(do_not_specialize=["count", "per_row"])
@@ -109,6 +128,23 @@ def _add(
         values *= tl.load(weights + entries, live)
     targets = out + tl.load(ids + entries, live, 0).to(tl.int64) * WIDTH + columns
     tl.atomic_add(targets, values, mask, sem="relaxed")
+
+
+@triton.jit(do_not_specialize=["count"])
+def _gather(
+    out: tl.tensor,
+    ids: tl.tensor,
+    x: tl.tensor,
+    count: tl.tensor,
+    WIDTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    rows, at, live = row_cells(count, WIDTH, ROWS, COLUMNS)
+    sources = (
+        tl.load(ids + rows, rows < count, 0).to(tl.int64) * WIDTH + tl.arange(0, COLUMNS)[None, :]
+    )
+    tl.store(out + at, tl.load(x + sources, live), live)
 
 
 @triton.jit(do_not_specialize=["per_row"])
