@@ -104,6 +104,12 @@ def test_predicts_ratings_in_their_own_units_with_zero_as_a_rating(side):
     assert predicted[unseen & ~LIKED].mean() > 60
 
 
+def test_train_rmse_is_each_epochs_own():
+    errors = [scorer.facts["train_rmse"] for scorer in VNN(debias=False).fit(TRAIN, RATING)]
+    assert errors[0] > 1.2 * errors[-1]
+    assert min(errors) > 0.4  # the planted ratings have noise of 0.5
+
+
 def test_the_sparse_covariance_is_scikit_learns():
     values = TRAIN.astype(np.float64)
     expected = empirical_covariance(values.toarray())

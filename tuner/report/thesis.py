@@ -28,6 +28,7 @@ def plot_lambda(run_folder: Path) -> list[Path]:
     figure.suptitle("vnn against λ: one mark for each trial, at its best epoch on validation")
     accuracy = RMSE if trials[0].get("val_rmse") else NDCG
     panels = figure.subplots(2, 2, sharex=True)
+    panels[0, 0].set_yscale("symlog", linthresh=1)
     for axes, (label, series) in zip(panels.flat, [*SIZE, accuracy], strict=True):
         for graph, colour in COLOURS.items():
             for column, name, marker in series:
@@ -39,7 +40,6 @@ def plot_lambda(run_folder: Path) -> list[Path]:
         axes.spines[["top", "right"]].set_visible(False)
         if axes.collections:
             axes.legend(fontsize=8)
-    panels[0, 0].set_yscale("symlog", linthresh=1)
     path = run_folder / "lambda.png"
     figure.savefig(path)
     return [path]

@@ -106,4 +106,4 @@ class VNN(Model):
         ):
             # An average that favours late epochs removes the noise of a constant learning rate.
             average = network.averaged(average, 3 / (epoch + 2))
-            yield Deferred(partial(setup.scorer, average), setup.sparsity)
+            yield Deferred(partial(setup.scorer, average, practice.take_errors()), setup.sparsity)

@@ -44,7 +44,7 @@ class Practice:
         self.traits = inputs.sample_traits[:, torch.tensor(pool, device=self.device)]
         targets = mask * kept.nnz if held is None else held.nnz
         self.rate = min(max(targets, 1) / (samples * nodes), 0.5)  # of targets among the cells
-        self.errors = torch.zeros(2, device=self.device)  # this epoch's: squared sum, count
+        self._errors = torch.zeros(2, device=self.device)
 
     def _dense(self, signals: csr_array) -> Tensor:
         """[channels, samples, nodes], so that a batch gathers whole rows."""
@@ -55,10 +55,15 @@ class Practice:
         return features(self.inputs, self.kept[:, some].mT, self.traits[:, some], taps)
 
     def batches(self) -> Tensor:
-        self.errors.zero_()
         steps, batch = self._epoch
         drawn = self._rng.permutation(self.kept.shape[1])[: steps * batch]
         return torch.from_numpy(drawn.reshape(steps, batch)).to(self.device, non_blocking=True)
+
+    def take_errors(self) -> Tensor:
+        """The sum of squared rating errors since the last call, and their count."""
+        errors = self._errors.clone()
+        self._errors.zero_()
+        return errors
 
     def loss(self, network: Network, batch: Tensor) -> Tensor:
         known = self.kept.index_select(1, batch).mT.contiguous()
@@ -74,5 +79,5 @@ class Practice:
         if not self.inputs.rated:
             return loss
         squares = ((output[1] - target[1]).square() * target[0]).sum()
-        self.errors += torch.stack([squares.detach(), target[0].sum()])
+        self._errors += torch.stack([squares.detach(), target[0].sum()])
         return squares / (self.rate * unknown.numel()) + RANKING_WEIGHT * loss

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from scipy.sparse import csr_array
+from torch import Tensor
 
 from tuner_models import ops
 from tuner_models.base import Context, Shape
@@ -51,12 +52,13 @@ class Setup:
         if not model.extras:
             self.network = self.network.on_signal_alone()
 
-    def scorer(self, network: Network) -> Filtered:
+    def scorer(self, network: Network, errors: Tensor | None = None) -> Filtered:
         baseline, _, inputs, facts = self.whole
         units = [0.0, 1.0]
         if baseline:
             units = [baseline.centre, baseline.unit]
-            squares, count = self.practice.errors.tolist()
+        if baseline and errors is not None:
+            squares, count = errors.tolist()
             facts = facts | {"train_rmse": baseline.unit * (squares / max(count, 1)) ** 0.5}
         on_device = inputs.node_traits.new_tensor(units)
         return Filtered(network, inputs, on_device, self._side == "user", facts)
