@@ -70,4 +70,4 @@ def test_no_trial_may_eat_a_time_budget():
     assert Budget(seconds=80).share(slots=2, turns=2) == 20
     assert Budget(trials=1, seconds=80).share(slots=2, turns=16) == 80
     assert Budget(trials=9).share(slots=2, turns=16) is None
-    assert plan_for().budget == Budget(seconds=80)
+    assert plan_for().budget == Budget(seconds=90)

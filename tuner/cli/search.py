@@ -57,6 +57,9 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
     tally = ", ".join(f"{number} {status}" for status, number in sorted(statuses.items()))
     elapsed = duration(round(time.time() - plan.started))
     line(f"Stopped after {elapsed}: {result.reason}. Trials: {tally or 'none'}.")
+    reached = {trial.model for trial in result.trials if trial.status != "stopped"}
+    if missed := [space.name for space in plan.spaces if space.name not in reached]:
+        line(f"Not reached: {', '.join(missed)}")
     if result.front:
         size = len(result.front)
         some = f", of which {tables.SHOWN} are shown" if size > tables.SHOWN else ""

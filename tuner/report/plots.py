@@ -18,6 +18,13 @@ from tuner_metrics import pareto, parse_metric
 
 GREY = "#c4c8ce"
 MARKERS = "osD^vP<>Xph"
+LEVEL: dict = {
+    "color": "black",
+    "linestyle": ":",
+    "marker": "*",
+    "markersize": 10,
+    "clip_on": False,
+}
 PANELS = {1: (1, 1, 7.5, 4.8), 2: (1, 1, 7.5, 5.2), 3: (1, 3, 13.0, 4.6), 4: (2, 3, 13.0, 8.2)}
 
 
@@ -38,7 +45,7 @@ def front_png(result: Result, data_name: str, k: int) -> bytes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="#eceef1")
         axes.set_axisbelow(True)
-        axes.xaxis.set_major_locator(MaxNLocator(6))
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     trials = count(len(result.having("complete")), "trial")
     found = (
         f"{count(len(result.front), 'point')} on the front" if result.front else "nothing feasible"
@@ -66,7 +73,9 @@ def _label(name: str, k: int) -> str:
 def _styles(result: Result) -> dict[str, dict]:
     """A colour and a marker for each model on the front."""
     names = sorted({row.trial.model for row in result.front})
-    colours = [colormaps["tab10"](index) for index in (0, 1, 2, 3, 4, 9, 6, 5, 8)]
+    # Strong colours before pale ones, and no greys.
+    shades = (0, 2, 4, 6, 8, 18, 12, 10, 16)
+    colours = [colormaps["tab20"](shade + pale) for pale in (0, 1) for shade in shades]
     return {
         name: {"color": colours[index % len(colours)], "marker": MARKERS[index % len(MARKERS)]}
         for index, name in enumerate(names)
@@ -98,7 +107,7 @@ def _pair(axes: Axes, result: Result, x: int, y: int) -> None:
         base = matrix(goal, [result.baseline.point])[0]
         if np.isnan(base[x]) != np.isnan(base[y]):  # it has no sparsity, so it is a level
             draw, level = (axes.axhline, base[y]) if np.isnan(base[x]) else (axes.axvline, base[x])
-            draw(level, color="black", linestyle=":", linewidth=1, marker="*", markersize=10)
+            draw(level, **LEVEL)
         else:
             axes.scatter(base[x], base[y], marker="*", s=130, color="black", zorder=4)
 
@@ -120,6 +129,6 @@ def _by_model(axes: Axes, result: Result) -> None:
         axes.scatter(point.val[name], order.index(trial.model), s=70, zorder=3, **style)
     if result.baseline and name in result.baseline.point.val:
         level = result.baseline.point.val[name]
-        axes.axvline(level, color="black", linestyle=":", linewidth=1, marker="*", markersize=10)
+        axes.axvline(level, **LEVEL)
     axes.set_yticks(range(len(order)), order, parse_math=False)
     axes.set_ylim(-0.7, len(order) - 0.3)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tuner_models.base import Shape
 
 # (up to this many training pairs, seconds)
-DEFAULT_SECONDS = ((200_000, 80), (2_000_000, 600), (float("inf"), 3600))
+DEFAULT_SECONDS = ((200_000, 90), (2_000_000, 600), (float("inf"), 3600))
 
 
 @dataclass(frozen=True)

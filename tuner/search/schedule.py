@@ -7,6 +7,7 @@ from typing import Any
 from ray import tune
 from ray.tune.experiment import Trial
 
+from tuner.search.card import start_cards
 from tuner.search.cluster import Resources
 from tuner.search.study import Study
 from tuner.search.trainable import Barrier, Worker
@@ -61,9 +62,11 @@ def run_jobs(study: Study, resources: Resources, scratch: Path) -> None:
     """Return when the study is over."""
     searcher = _Searcher(study, resources.slots)
     first = int(min(resources.slots, study.most_jobs))
+    task = study.plan.task
+    cards = start_cards(task, resources.gpus) if resources.gpus else None
     try:
         tune.run(
-            tune.with_parameters(Worker, task=study.plan.task, barrier=Barrier(first)),
+            tune.with_parameters(Worker, task=task, barrier=Barrier(first), cards=cards),
             name="search",
             search_alg=searcher,
             num_samples=-1,

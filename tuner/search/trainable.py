@@ -8,6 +8,7 @@ import ray
 from ray import tune
 from ray.experimental import internal_kv
 
+from tuner.search.card import run_on_card
 from tuner.search.trial import Task
 from tuner.search.worker import Job, Outcome, run_job
 
@@ -36,18 +37,14 @@ class Barrier:
                 time.sleep(0.05)
 
 
-def execute(job: Job, task: Task) -> Outcome:
-    """Run a job on the device that Ray assigned. A worker with no GPU can still see every card."""
-    return run_job(job, task, "cuda" if ray.get_gpu_ids() else "cpu")
-
-
 class Worker(tune.Trainable):
-    def setup(self, config: dict[str, Any], task: Task, barrier: Barrier) -> None:  # type: ignore[override]
-        self._task, self._barrier = task, barrier
+    def setup(self, config: dict[str, Any], task: Task, barrier: Barrier, cards: Any) -> None:  # type: ignore[override]
+        self._task, self._barrier, self._cards = task, barrier, cards
         barrier.arrive()
 
     def step(self) -> dict[str, Any]:
-        outcome = execute(self.config["job"], self._task)
+        job = self.config["job"]
+        outcome = run_on_card(self._cards, job) if self._cards else run_job(job, self._task, "cpu")
         self._barrier.wait()
         return {"outcome": outcome, "done": True}
 
