@@ -10,7 +10,7 @@ TORCH = "torch==2.13.0"
 RECIPES = {
     "recbole": ("3.11", ["recbole==1.2.1", "numpy==1.26.4", "pandas==2.2.3", "setuptools<81"]),
     "warprec": ("3.12", ["warprec[graph,dashboard]==2.2.8"]),
-    "lenskit": ("3.12", ["lenskit"]),
+    "lenskit": ("3.12", ["lenskit==2025.8.1"]),
 }
 
 
@@ -28,7 +28,7 @@ def main() -> None:
     for peer in options.only or RECIPES:
         version, requirements = RECIPES[peer]
         subprocess.run([pythons[version], "-m", "venv", FOLDER / peer], check=True)
-        pip = [interpreter(peer), "-m", "pip", "install", "--no-compile"]
+        pip = [interpreter(peer), "-m", "pip", "install"]
         subprocess.run([*pip, TORCH, *requirements], check=True)
 
 
