@@ -4,13 +4,12 @@ import time
 import uuid
 from typing import Any
 
-import ray
 from ray import tune
 from ray.experimental import internal_kv
 
 from tuner.search.card import run_on_card
 from tuner.search.trial import Task
-from tuner.search.worker import Job, Outcome, run_job
+from tuner.search.worker import run_job
 
 
 class Barrier:
