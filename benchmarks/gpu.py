@@ -9,6 +9,7 @@ import itertools
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,12 @@ import torch
 from tests.models.references import plain_fit
 from tests.vnn.reference import plain_fit as plain_vnn
 from tuner.data import DataOptions, load
+from tuner.machine import shared_work
 from tuner.search.trial import Task, run_trial
 from tuner_models import MODELS, model_class, ops
 from tuner_models.base import Context, Model
 
-CUDA = Context("cuda")
+CUDA = Context("cuda", cache=shared_work())
 AUDIT_EPOCHS = 400
 RATES = (1e-4, 5e-4, 1e-3, 5e-3)
 SHAPES = tuple(itertools.product((256, 128, 64), (4, 3, 2, 1)))  # dim and layers, slowest first
@@ -43,6 +45,7 @@ class Plain:
 
     def __init__(self, model: Any, sparse: bool) -> None:
         self.model, self.sparse, self.epochs = model, sparse, model.epochs
+        self.earliest_stop = model.earliest_stop
 
     def fit(self, train: Any, ctx: Context) -> Any:
         if type(self.model).__name__ == "VNN":
@@ -65,12 +68,12 @@ def trial(model: Any, path: Path) -> tuple[float, float]:
 
 
 def epoch_seconds(model: Any, path: Path) -> float:
-    """The median over the epochs after the first."""
+    """The fastest epoch after the first, since a busy host would flatter our ratio."""
     ends = []
     for _ in model.fit(task_of(path).split.train, CUDA):
         ops.wait("cuda")
         ends.append(time.perf_counter())
-    return float(torch.tensor(ends, dtype=torch.float64).diff().quantile(0.5))
+    return min(end - start for start, end in itertools.pairwise(ends))
 
 
 def with_epochs(model: Model, epochs: int) -> Model:
@@ -162,7 +165,9 @@ def agreement(args: argparse.Namespace) -> None:
         seconds, values = {}, {}
         for device in ("cuda", "cuda", "cpu"):  # the first run compiles
             started = time.perf_counter()
-            ((point,),) = run_trial(model, task, Context(device), evaluations=1, strengths=1)
+            ((point,),) = run_trial(
+                model, task, replace(CUDA, device=device), evaluations=1, strengths=1
+            )
             seconds[device], values[device] = time.perf_counter() - started, point.val
         cpu, cuda = values["cpu"], values["cuda"]
         gap = max((abs(cuda[m] / cpu[m] - 1), m) for m in cpu if cpu[m] and m != "seconds")
@@ -246,6 +251,7 @@ def main() -> None:
     print(
         f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {bandwidth() / 1e12:.2f} TB/s"
     )
+    torch.autograd.set_multithreading_enabled(False)  # spares the plain loops a thread switch
     for name in args.only:
         PARTS[name](args)
 

@@ -97,6 +97,10 @@ class Model(BaseModel):
         and must not be changed.
         """
 
+    def earliest_stop(self, shape: Shape) -> int:
+        """The epoch before which a lack of progress on validation does not end training."""
+        return 20
+
     def memory(self, shape: Shape) -> int:
         """Roughly the most bytes that fitting needs."""
         return 64 * shape.pairs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -26,7 +27,7 @@ Dim = Annotated[int, Choice(32, 64, 128, 256), Field(ge=1, le=4096)]
 Layers = Annotated[int, Range(1, 4), Field(ge=1, le=16)]
 Hidden = Annotated[int, Field(ge=1, le=4096)]
 Rate = Annotated[float, Range(1e-4, 3e-2, log=True), Field(gt=0)]
-Batch = Annotated[int, Choice(256, 1024, 4096), Field(ge=1)]
+Batch = Annotated[int, Choice(512, 2048, 8192), Field(ge=1)]
 Penalty = Annotated[float, Range(1e-5, 1e-1, log=True), Field(ge=0)]
 Dropout = Annotated[float, Choice(0.0, 0.1, 0.3), Field(ge=0, lt=1)]
 Draw = Annotated[Literal["interactions", "users"], Choice("interactions", "users")]
@@ -66,10 +67,10 @@ class Embedding(Model):
     """Scores are dot products of encoded vectors, by default trained with the BPR loss."""
 
     dim: Dim = 64
-    lr: Rate = 3e-3
-    batch: Batch = 1024
+    lr: Rate = 1e-2
+    batch: Batch = 2048
     epochs: Annotated[int, Field(ge=1)] = 200
-    l2: Penalty = 1e-4
+    l2: Penalty = 1e-2
     draw: Draw = "interactions"
 
     initial_spread: ClassVar[float | None] = None
@@ -112,6 +113,11 @@ class Embedding(Model):
             weight_decay=self.weight_decay(),
         ):
             yield Deferred(partial(_scorer, encode, net.users))
+
+    def earliest_stop(self, shape: Shape) -> int:
+        # Adam moves a weight by about lr a step. Until that adds up, some models only get worse.
+        steps = math.ceil(shape.pairs / self.batch)
+        return max(super().earliest_stop(shape), math.ceil(2 / (self.lr * steps)))
 
     def memory(self, shape: Shape) -> int:
         tables = 9 + self.tables_per_layer * getattr(self, "layers", 0)

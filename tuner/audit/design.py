@@ -72,6 +72,19 @@ AUDITED = {
 }
 
 
+# Unit rows need a low rate and penalty, so the published form's defaults do not suit them.
+_STARTS: dict[str, Params] = {
+    "lrgccf": {
+        "normalise": "unit",
+        "layers": 2,
+        "lr": 5e-4,
+        "l2": 2e-4,
+        "batch": 512,
+        "draw": "users",
+    }
+}
+
+
 def paper_grid(model: str) -> Space:
     """The paper's configurations. A model that it did not run keeps its own ranges."""
     if model not in AUDITED:
@@ -80,14 +93,15 @@ def paper_grid(model: str) -> Space:
 
 
 def sampled(model: str, *, timed: bool) -> Space:
-    """The model's own ranges at the paper's widths, starting from the audit's variant.
+    """The model's own ranges at the paper's widths, starting from its defaults.
+
+    The closed forms and LR-GCCF start from the audit's variants.
 
     Under a time budget a closed form stops at the size of a grid, and leaves its time to the rest.
     """
     space = Space.of(model)
     if model in AUDITED:
         widths = {"dim": Choice(*WIDTHS)} if "dim" in space.searched else {}
-        # The paper's small batch only makes an epoch slower.
-        start = {key: value for key, value in AUDITED[model].variant.items() if key != "batch"}
+        start = _STARTS.get(model, {} if space.trained else AUDITED[model].variant)
         space = replace(space, searched={**space.searched, **widths}, start=start)
     return replace(space, limit=GRID_SIZE) if timed and not space.trained else space

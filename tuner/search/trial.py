@@ -14,6 +14,7 @@ from tuner.search.point import Point
 from tuner.search.task import Task
 from tuner_metrics import parse_metric
 from tuner_models import ops
+from tuner_models.base import Shape
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 __all__ = ["Task", "evaluate_lists", "fit_once", "run_trial"]
 
 FIRST_EVALUATION = 1 / 32  # of the epochs
-EPOCHS_BEFORE_STOPPING = 20  # a slow starter's first evaluations are mostly noise
 
 
 def run_trial(
@@ -98,7 +98,11 @@ def _evaluated(
     epochs = getattr(model, "epochs", 0)
     shares = (FIRST_EVALUATION ** (i / max(evaluations - 1, 1)) for i in range(evaluations))
     due = {math.ceil(epochs * share - 1e-9) for share in shares}
-    plateau, seconds, evaluating = _Plateau(), 0.0, 0.0
+    plateau, seconds, evaluating = (
+        _Plateau(model.earliest_stop(Shape.of(task.split.train))),
+        0.0,
+        0.0,
+    )
     fit: Any = model.fit(task.split.train, ctx)
     with closing(fit):
         started = time.time()
@@ -168,7 +172,8 @@ def _accuracy(point: Point, task: Task) -> list[float]:
 class _Plateau:
     """Reached once doubling the epochs has improved no accuracy on validation."""
 
-    def __init__(self) -> None:
+    def __init__(self, earliest: int) -> None:
+        self._earliest = earliest
         self._best: dict[int, float] = {}
         self._epoch = 0
 
@@ -176,7 +181,7 @@ class _Plateau:
         for index, value in enumerate(_accuracy(point, task) if task.split.val.nnz else ()):
             if value > self._best.get(index, -math.inf):
                 self._best[index], self._epoch = value, point.epoch
-        return bool(self._best) and point.epoch >= max(EPOCHS_BEFORE_STOPPING, 2 * self._epoch - 1)
+        return bool(self._best) and point.epoch >= max(self._earliest, 2 * self._epoch - 1)
 
 
 def _limit_threads(threads: int) -> None:

@@ -5,11 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tuner_models import ops
-from tuner_models.embedding import (
-    Embedding,
-    Network,
-    Penalty,
-)
+from tuner_models.embedding import Embedding, Network, Penalty
 
 if TYPE_CHECKING:
     from tuner_models.embedding import Encoder
@@ -18,7 +14,7 @@ if TYPE_CHECKING:
 class BPRMF(Embedding):
     """Matrix factorisation with the BPR loss: z = E."""
 
-    l2: Penalty = 1e-2
+    l2: Penalty = 3e-2
 
     def encoder(self, net: Network) -> Encoder:
         return lambda nodes: ops.rows(net.table, nodes)

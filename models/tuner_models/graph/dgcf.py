@@ -8,12 +8,7 @@ from pydantic import Field, model_validator
 
 from tuner_models import ops
 from tuner_models.base import Choice, Shape, Taxonomy
-from tuner_models.embedding import (
-    Embedding,
-    Layers,
-    Network,
-    Rate,
-)
+from tuner_models.embedding import Embedding, Layers, Network
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,7 +32,6 @@ class DGCF(Embedding):
     intents: Annotated[int, Field(ge=1)] = 4
     rounds: Annotated[int, Field(ge=1, le=16)] = 2
     independence: Annotated[float, Choice(0.0, 1e-4, 1e-2), Field(ge=0)] = 1e-2
-    lr: Rate = 1e-2
 
     penalises_table = True
     tables_per_layer = 5

@@ -8,13 +8,7 @@ from pydantic import Field, model_validator
 
 from tuner_models import ops
 from tuner_models.base import Taxonomy
-from tuner_models.embedding import (
-    Dropout,
-    Embedding,
-    Hidden,
-    Layers,
-    Network,
-)
+from tuner_models.embedding import Dropout, Embedding, Hidden, Layers, Network
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -5,13 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tuner_models.base import Taxonomy
-from tuner_models.embedding import (
-    Dropout,
-    Embedding,
-    Hidden,
-    Layers,
-    Network,
-)
+from tuner_models.embedding import Dropout, Embedding, Hidden, Layers, Network
 
 if TYPE_CHECKING:
     from torch import Tensor

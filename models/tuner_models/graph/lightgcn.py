@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from tuner_models.base import Choice, Taxonomy
-from tuner_models.embedding import (
-    Embedding,
-    Layers,
-    Network,
-)
+from pydantic import Field
+
+from tuner_models.base import Choice, Range, Taxonomy
+from tuner_models.embedding import Embedding, Layers, Network
 
 if TYPE_CHECKING:
     from tuner_models.embedding import Encoder
@@ -21,7 +19,8 @@ class LightGCN(Embedding):
     a_l is 1/(L+1) as published ("mean"), or 1/(l+1) as in the audit ("harmonic").
     """
 
-    layers: Layers = 3
+    layers: Layers = 4
+    l2: Annotated[float, Range(1e-4, 3e-2, log=True), Field(ge=0)] = 1e-3
     layer_weights: Annotated[Literal["mean", "harmonic"], Choice("mean", "harmonic")] = "mean"
 
     penalises_table = True

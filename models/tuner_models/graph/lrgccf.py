@@ -6,12 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from tuner_models import ops
 from tuner_models.base import Choice, Taxonomy
-from tuner_models.embedding import (
-    Embedding,
-    Layers,
-    Network,
-    Penalty,
-)
+from tuner_models.embedding import Embedding, Layers, Network, Penalty, Rate
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,9 +21,10 @@ class LRGCCF(Embedding):
     length one as in the audit ("unit").
     """
 
-    layers: Layers = 3
+    layers: Layers = 4
     normalise: Annotated[Literal["symmetric", "unit"], Choice("symmetric", "unit")] = "symmetric"
-    l2: Penalty = 1e-2
+    lr: Rate = 3e-3
+    l2: Penalty = 3e-2
 
     initial_spread = 0.01
     tables_per_layer = 5

@@ -6,14 +6,7 @@ from typing import TYPE_CHECKING
 
 from tuner_models import ops
 from tuner_models.base import Taxonomy
-from tuner_models.embedding import (
-    Dropout,
-    Embedding,
-    Hidden,
-    Layers,
-    Network,
-    Rate,
-)
+from tuner_models.embedding import Dropout, Embedding, Hidden, Layers, Network, Rate
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -27,10 +20,10 @@ class NGCF(Embedding):
     z joins E and every layer's rows at length one, as the authors' code does.
     """
 
-    layers: Layers = 3
+    layers: Layers = 2
     hidden: Hidden = 64
     dropout: Dropout = 0.1
-    lr: Rate = 1e-3
+    lr: Rate = 3e-3
 
     tables_per_layer = 10
     taxonomy = Taxonomy("explicit", "different", "unweighted", "low")

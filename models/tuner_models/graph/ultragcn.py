@@ -8,12 +8,7 @@ from pydantic import Field
 
 from tuner_models import ops
 from tuner_models.base import Range, Shape, Taxonomy
-from tuner_models.embedding import (
-    Embedding,
-    Network,
-    Penalty,
-    Rate,
-)
+from tuner_models.embedding import Embedding, Network, Penalty
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,10 +25,9 @@ class UltraGCN(Embedding):
     with the largest ω_im: β's formula on the item co-occurrence graph, times their co-occurrence.
     """
 
-    lr: Rate = 1e-2
-    l2: Penalty = 1e-3
-    negatives: Annotated[int, Field(ge=1, le=10_000)] = 300
-    negative_weight: Annotated[float, Range(1.0, 300.0, log=True), Field(gt=0)] = 30.0
+    l2: Penalty = 1e-4
+    negatives: Annotated[int, Field(ge=1, le=10_000)] = 100
+    negative_weight: Annotated[float, Range(1.0, 300.0, log=True), Field(gt=0)] = 10.0
     item_weight: Annotated[float, Range(1e-3, 3.0, log=True), Field(ge=0)] = 1.0
     neighbours: Annotated[int, Field(ge=1, le=1000)] = 10
 
