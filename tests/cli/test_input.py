@@ -1,4 +1,5 @@
 import shlex
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +30,7 @@ WRONG = {
     "search --sampler cmaes": ["cmaes", "nsga2"],
     "search --gpus-per-trial 2": ["--gpus-per-trial 2", "1"],
     "search --cpus-per-trial 9999": ["9999", "cores"],
+    "search --address local": ["host:port"],
     "search --no-validation": ["tuner fit"],
     "search --data absent.csv": ["absent.csv"],
     "search --config absent.yaml": ["absent.yaml"],
@@ -57,6 +59,13 @@ def test_a_wrong_configuration_file(tuner, text, message):
     Path("search.yaml").write_text(text)
     status, _, err = tuner("search", "--config", "search.yaml")
     assert status == 2 and message in err
+
+
+def test_a_dead_cluster_address_is_refused(tuner):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        status, _, err = tuner("search", "--address", f"127.0.0.1:{silent.getsockname()[1]}")
+    assert status == 2 and "does not answer" in err
 
 
 def test_flags_win_over_the_configuration_file(tmp_path):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+import socket
 import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -124,6 +126,7 @@ def _check_flags(settings: SearchSettings) -> None:
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"--out {out} exists, and a run is never overwritten. Name a new folder.")
     if settings.address:
+        _check_address(settings.address)
         return
     if settings.cpus_per_trial > machine.cores():
         raise InputError(
@@ -135,6 +138,20 @@ def _check_flags(settings: SearchSettings) -> None:
             f"--gpus-per-trial {settings.gpus_per_trial}: this machine has no GPU that torch can "
             "use. Leave the flag out."
         )
+
+
+def _check_address(address: str) -> None:
+    """Ray itself would retry a dead address for many minutes."""
+    if address == "auto":
+        return
+    way_out = "Give the head node's host:port, or auto, or leave the flag out."
+    match = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", address)
+    if not match or int(match[2]) > 65535:
+        raise InputError(f"--address {address} is not an address. {way_out}")
+    try:
+        socket.create_connection((match[1], int(match[2])), timeout=5).close()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"--address {address} does not answer ({error}). {way_out}") from None
 
 
 def _tail_cap(task: Task, goal: Goal) -> list[str]:
