@@ -20,6 +20,7 @@ from tuner.data.split import Split
 
 THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "RAYON", "LK")
 ENVIRONMENT = {f"{pool}_NUM_THREADS": "1" for pool in THREAD_POOLS} | {
+    "LK_NUM_BACKEND_THREADS": "1",
     "POLARS_MAX_THREADS": "1",
     "CUDA_VISIBLE_DEVICES": "",
     "PYTHONPATH": str(Path(__file__).parents[1]),

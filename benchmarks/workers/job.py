@@ -71,6 +71,8 @@ def serve(run: Callable[[Job], dict[str, Any]]) -> None:
     # Adam's moments for rarely seen rows decay into denormals, which would slow the peers.
     torch.set_flush_denormal(True)
     result = run(Job(**json.loads(sys.argv[1])))
+    if torch.get_num_threads() != 1:
+        raise RuntimeError("the system raised torch's thread count, which spoils its CPU time")
     # Unlike ru_maxrss, this starts afresh at exec.
     (peak,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
     Path(sys.argv[2]).write_text(json.dumps({**result, "memory": 1024 * int(peak)}))

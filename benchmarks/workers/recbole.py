@@ -1,6 +1,5 @@
 """RecBole, through its own data loaders and trainer."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,12 @@ from benchmarks.workers.job import Job, K, epoch_seconds, median_seconds, serve
 
 MODELS = {"lightgcn": "LightGCN", "ngcf": "NGCF", "dgcf": "DGCF"}
 PARTS = ["train", "validation", "test"]
+# Its other two, TailPercentage and AveragePopularity, loop in Python and would triple its time.
 METRICS = [
-    *("NDCG", "Recall", "Precision", "Hit", "MRR", "MAP", "GiniIndex", "ShannonEntropy"),
-    *("ItemCoverage", "TailPercentage", "AveragePopularity"),
+    *("NDCG", "Recall", "Precision", "Hit", "MRR", "MAP"),
+    *("GiniIndex", "ShannonEntropy", "ItemCoverage"),
 ]
 USERS_PER_BATCH = (64, 256, 1024)
-STAYS_ON_CPU = {"cpu": lambda self: self}
 
 # RecBole's graph models call this method, which SciPy has removed.
 dok_matrix._update = lambda self, entries: self._dict.update(entries)
@@ -73,10 +72,8 @@ def run(job: Job) -> dict[str, Any]:
         loader = type(validation)(config, validation.dataset, validation._sampler)
         return median_seconds(lambda: trainer.evaluate(loader, load_best_model=False), job.rounds)
 
-    # Its exposure metrics need these, and its collector calls `.cpu()` on whatever it holds.
-    counts = type("Counts", (Counter,), STAYS_ON_CPU)(train.dataset.item_counter)
-    n_items = type("Number", (int,), STAYS_ON_CPU)(dataset.item_num)
-    trainer.eval_collector.data_struct.set("data.count_items", counts)
+    # Its exposure metrics need this count, and its collector calls `.cpu()` on whatever it holds.
+    n_items = type("Count", (int,), {"cpu": lambda self: self})(dataset.item_num)
     trainer.eval_collector.data_struct.set("data.num_items", n_items)
     return {"seconds": min(map(ranking_seconds, USERS_PER_BATCH))}
 
