@@ -64,3 +64,9 @@ def test_the_estimate_scales_timed_steps_to_the_grid(monkeypatch):
     days = 16 * (0.25 + 0.5 + 1) * steps * 400 / 86400
     expected = f"{days:.1f} days" if days >= 2 else f"{days * 24:.3g} h"
     assert f"about {expected} of training on 1 core" in estimate.estimate(plan)
+
+
+def test_every_start_lies_within_its_models_ranges():
+    for space in plan_for(time="1h").spaces:
+        first = space.defaults()
+        assert all(first[key] == value for key, value in space.start.items() if key != "epochs")

@@ -18,6 +18,7 @@ METRICS = {
 OBJECTIVES = ("ndcg", "aplt", "umad")
 GRID_SIZE = 48
 WIDTHS = (64, 128, 256)
+BATCH = 256
 
 
 class Entry(NamedTuple):
@@ -26,7 +27,7 @@ class Entry(NamedTuple):
     variant: Params  # where the audit departs from the model's defaults
 
 
-_TRAINING = {"epochs": 400, "batch": 256, "draw": "users"}
+_TRAINING = {"epochs": 400, "batch": BATCH, "draw": "users"}
 _SHALLOW = {"lr": (1e-4, 5e-4, 1e-3, 5e-3), "dim": WIDTHS}
 _DEEP = _SHALLOW | {"layers": (1, 2, 3, 4)}
 _KNN = {
@@ -84,6 +85,14 @@ _STARTS: dict[str, Params] = {
     }
 }
 
+# First trials, where a model's defaults lie far from its best on very sparse data and a sampler
+# with a handful of trials would not get there. Chosen on the validation part of Amazon Men.
+STARTS: dict[str, Params] = {
+    "gfcf": {"item_power": 0.0},
+    "lightgcn": {"dim": 128, "layers": 4, "lr": 1e-2, "l2": 1e-2, "draw": "users"},
+    "lrgccf": AUDITED["lrgccf"].variant | {"dim": 128, "layers": 2, "lr": 7e-4, "l2": 2e-4},
+}
+
 
 def paper_grid(model: str) -> Space:
     """The paper's configurations. A model that it did not run keeps its own ranges."""
@@ -93,15 +102,15 @@ def paper_grid(model: str) -> Space:
 
 
 def sampled(model: str, *, timed: bool) -> Space:
-    """The model's own ranges at the paper's widths, starting from its defaults.
-
-    The closed forms and LR-GCCF start from the audit's variants.
+    """The model's own ranges, at the paper's widths and with its batch size among the choices.
 
     Under a time budget a closed form stops at the size of a grid, and leaves its time to the rest.
     """
     space = Space.of(model)
-    if model in AUDITED:
-        widths = {"dim": Choice(*WIDTHS)} if "dim" in space.searched else {}
-        start = _STARTS.get(model, {} if space.trained else AUDITED[model].variant)
-        space = replace(space, searched={**space.searched, **widths}, start=start)
-    return replace(space, limit=GRID_SIZE) if timed and not space.trained else space
+    searched = dict(space.searched)
+    if model in AUDITED and space.trained:
+        searched["dim"] = Choice(*WIDTHS)
+        if isinstance(batches := searched.get("batch"), Choice):
+            searched["batch"] = Choice(*dict.fromkeys([BATCH, *batches]))
+    limit = GRID_SIZE if timed and not space.trained else None
+    return replace(space, searched=searched, start=STARTS.get(model, {}), limit=limit)

@@ -121,7 +121,7 @@ def _pruned_rows(
             sums[column] = 0
             # Positive floats order as their bits do, so one integer holds value and tie-break.
             keys[count] = np.int64(value.view(np.int32)) << 32 | LOW_BITS - np.int64(column)
-            count += column != row and value > 0
+            count += int(column != row and value > 0)
         _move_largest_first(keys, count, k)
         for key in keys[: min(count, k)]:
             columns[filled], bits[filled] = LOW_BITS - (key & LOW_BITS), key >> 32
