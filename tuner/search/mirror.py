@@ -72,7 +72,7 @@ class Mirror:
         elif self._given:
             line = f"MLflow: experiment 'tuner' at {self._uri}"
         else:
-            line = "MLflow: run `mlflow ui` here, choose Model training, and open the experiment 'tuner'"
+            line = "MLflow: run `mlflow ui` here, then open Model training > tuner"
         return without_secrets(line, self._uri)
 
     def _run(self) -> None:
