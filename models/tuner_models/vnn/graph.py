@@ -55,11 +55,14 @@ class Covariance:
         return np.sort(np.argsort(-counts, kind="stable")[: self.nodes])
 
     @cached_property
+    def weights(self) -> np.ndarray:
+        weights = scale_by_degrees(binary(self.signals[:, self.active]), -self.damping, -self.power)
+        return self.scale / weights.data.mean() * weights.data
+
+    @cached_property
     def views(self) -> list[csr_array]:
         """The weighted signals, and where there are any: the matrix sums their covariances."""
-        values = self.signals[:, self.active]
-        weights = scale_by_degrees(binary(values), -self.damping, -self.power).data
-        weights *= self.scale / weights.mean()
+        values, weights = self.signals[:, self.active], self.weights
         views = [with_values(values, weights**0.5 * values.data)]
         return views + [with_values(values, (self.presence * weights) ** 0.5)] * (self.presence > 0)
 
@@ -73,8 +76,9 @@ class Covariance:
 
     @property
     def one_sample(self) -> float:
-        """What one typical sample adds to the covariance of two nodes that it touches."""
-        return sum(np.mean(view.data**2) for view in self.views) / self.signals.shape[0]
+        """What one lightly weighted sample adds to the covariance of two nodes that it touches."""
+        square = np.mean(self.signals.data**2) + self.presence
+        return square * np.quantile(self.weights, 0.05) / self.signals.shape[0]
 
 
 def estimate(values: csr_array, estimator: str) -> np.ndarray:

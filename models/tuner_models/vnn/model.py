@@ -44,7 +44,7 @@ class VNN(Model):
     ridge: Annotated[float, Choice(0.25, 1.0), Field(ge=0)] = 0.25  # in mean variances
     # The covariance weighs an entry by (node's activity)^−power × (sample's activity)^−damping.
     power: Annotated[float, Choice(0.0, 0.5, 1.0), Field(ge=0, le=1)] = 0.5
-    damping: Annotated[float, Choice(0.0, 0.5, 1.0), Field(ge=0, le=1)] = 1.0
+    damping: Annotated[float, Choice(0.0, 0.5, 1.0), Field(ge=0, le=1)] = 0.5
     # For ratings, the weight of who rated what beside how they rated it.
     presence: Annotated[float, Choice(0.05, 0.15, 0.5), Field(ge=0)] = 0.15
     debias: Annotated[bool, Choice(True, False)] = True
