@@ -55,7 +55,7 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
         raise InputError(f"--recs {settings.recs}: it must name a file in an existing folder.")
     rating = any(parse_metric(name).task == "rating" for name in settings.metrics)
     usual = "ndcg" if model.tasks[0] == "ranking" and not rating else "rmse"
-    loaded, task = load_task(settings, [usual])
+    loaded, task = load_task(settings, [usual, "ndcg"] if settings.recs else [usual])
     for line in loaded.notes:
         say(line)
     machine.check_memory(space.name, model, Shape.of(task.split.train))

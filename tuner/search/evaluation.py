@@ -69,7 +69,7 @@ class Evaluator:
         names = [name for name, metric in METRICS.items() if metric.task == "rating"]
         held = {part: pairs for part, pairs in self._held_ratings.items() if len(pairs[0])}
         guesses = {part: pairs[3].clone() for part, pairs in held.items()}
-        for block in ops.user_blocks(*train.shape, self._held_ratings["val"][0]):
+        for block in ops.user_blocks(train.shape[0], train.shape[1], self._held_ratings["val"][0]):
             with torch.no_grad():
                 ratings = scorer.ratings(block)
             for part, (users, items, _, _) in held.items():

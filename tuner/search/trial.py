@@ -104,7 +104,7 @@ def _evaluated(
         0.0,
     )
     fit: Any = model.fit(task.split.train, ctx)
-    with closing(fit):
+    with ops.selected(ctx.device), closing(fit):
         started = time.time()
         for epoch, scorer in enumerate(fit, start=min(epochs, 1)):
             ops.wait(ctx.device)

@@ -1,5 +1,6 @@
 from .adam import Adam as Adam
 from .device import dense as dense
+from .device import selected as selected
 from .device import use_own_stream as use_own_stream
 from .device import wait as wait
 from .graph import Graph as Graph

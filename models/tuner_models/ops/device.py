@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -27,6 +28,11 @@ def kernels(tensor: Tensor) -> Any:
 @cache
 def _package(on_gpu: bool) -> Any:
     return import_module(f"{__package__}.{'cuda' if on_gpu else 'cpu'}")
+
+
+def selected(device: str) -> AbstractContextManager[None]:
+    """Triton and graph capture use the thread's current card, whichever a tensor is on."""
+    return torch.cuda.device(device) if torch.device(device).type == "cuda" else nullcontext()
 
 
 def wait(device: str) -> None:

@@ -35,7 +35,9 @@ class _BPR(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        return *kernels(grad).bpr_backward(*ctx.saved_tensors, ctx.l2, ctx.slopes, grad), None
+        inputs = (*ctx.saved_tensors, ctx.l2, ctx.slopes, grad)
+        vectors, penalised = kernels(grad).bpr_backward(*inputs)
+        return vectors, penalised, None
 
 
 class _Unit(torch.autograd.Function):

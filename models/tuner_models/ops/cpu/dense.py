@@ -125,7 +125,7 @@ def _bpr(vectors: Array, penalised: Array, l2: float, losses: Array, slopes: Arr
         for role in range(3):
             for column in range(penalised.shape[2]):
                 squares += penalised[role, row, column] ** 2
-        softplus = max(margin, 0) + math.log1p(math.exp(-abs(margin)))
+        softplus = max(float(margin), 0.0) + math.log1p(math.exp(-abs(margin)))
         losses[row] = (softplus + l2 / 2 * squares) / len(losses)
         slopes[row] = 1 / (1 + math.exp(-margin)) / len(losses)
 

@@ -8,9 +8,12 @@ C-ordered array and are not checked.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+# Untyped, since a checker would count the typing context among the arguments.
+intrinsic: Any = extending.intrinsic
 
 
 class Lanes(types.Type):
@@ -25,7 +28,8 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(ir.FloatType(), lanes.width))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, vector: Any) -> Any:
+def _address(context: Any, builder: Any, kind: Any, args: Any, vector: Any) -> Any:
+    array, offset = args[:2]
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
@@ -48,9 +52,7 @@ def splat(_: Any, value: Any, width: Any) -> Any:
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        return builder.load(
-            _address(context, builder, array, *args[:2], vector), align=4, typ=vector
-        )
+        return builder.load(_address(context, builder, array, args, vector), align=4, typ=vector)
 
     return (
         (Lanes(width.literal_value)(array, types.intp, width), build) if _is_flat(array) else None
@@ -60,7 +62,7 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2], args[2].type), align=4)
+        builder.store(args[2], _address(context, builder, array, args, args[2].type), align=4)
 
     return (types.void(array, types.intp, lanes), build) if _is_flat(array) else None
 
@@ -108,3 +110,18 @@ def lowest_bit(_: Any, bits: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(1))
 
     return types.intp(types.uint64), build
+
+
+@intrinsic(prefer_literal=True)
+def prefetch(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    """Ask for the cache lines that `load` will need. A wrong offset does no harm."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        int32, byte = ir.IntType(32), ir.IntType(8)
+        start = _address(context, builder, array, args, byte)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, int32, int32, int32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, 4 * width.literal_value, 64):
+            builder.call(hint, [builder.gep(start, [int32(line)]), int32(0), int32(3), int32(1)])
+
+    return types.void(array, types.intp, width), build

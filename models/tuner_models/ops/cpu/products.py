@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tuner_models.ops.cpu.lanes import fma, load, splat, store, total
+from tuner_models.ops.cpu.lanes import fma, load, prefetch, splat, store, total
 from tuner_models.ops.cpu.launch import arrays, in_parts, kernel, share
 
 if TYPE_CHECKING:
@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from tuner_models.ops.graph import Within
     from tuner_models.ops.sparse import Sparse
 
-    Pattern = tuple[Tensor, Tensor]
+    Pattern = tuple[Tensor | Array, Tensor | Array]
 
+AHEAD = 6  # rows
 _NO_LIMITS = (np.empty(0, np.int8), 0, 0, 0)
 _NO_BASE = np.empty((0, 0), np.float32)
 
@@ -89,7 +90,8 @@ def dense_by_sparse(x: Tensor, matrix: Sparse, add_to: Tensor | None) -> Tensor:
 
 
 def _pattern(ids: Tensor) -> Pattern:
-    return torch.arange(0, ids.numel() + 1, ids.shape[1], dtype=torch.int32), ids.int().reshape(-1)
+    indptr = np.arange(0, ids.numel() + 1, ids.shape[1], dtype=np.int32)
+    return indptr, ids.numpy().astype(np.int32).ravel()
 
 
 def _run_pull(
@@ -157,9 +159,19 @@ def _pull(width: int) -> Any:
         columns, heads, limited = x.shape[1], weights.shape[1], len(distance) > 0
         span = columns // heads
         start, stop = _rows_of(part, parts, indptr)
+        # Rows are short and branches hard to predict, so the processor would wait for each row of
+        # x in turn. Listing the work first, without branches, lets it be fetched ahead.
+        todo, count = np.empty(stop - start + 1, np.uint32), 0
         for row in range(start, stop):
-            if limited and distance[row] > rows:
-                continue
+            todo[count] = row
+            count += not limited or distance[np.uint64(row)] <= rows
+        for place in range(count):
+            row, soon = todo[place], todo[min(place + AHEAD, count - 1)]
+            prefetch(out, soon * columns, width)
+            if len(base) > 0 and bases > 0:
+                prefetch(base, soon * columns, width)
+            for entry in range(indptr[soon], min(indptr[soon] + 2, indptr[-1])):
+                prefetch(x, indices[np.uint64(entry)] * columns, width)
             has_base = len(base) > 0 and not (limited and distance[row] > bases)
             for head in range(heads):
                 for offset in range(0, span, width):
