@@ -97,6 +97,7 @@ def main() -> None:
             split = load(DataOptions(data=source)).split
             results = measure(row, source, split, Path(work).resolve() / name, options.quick)
             print(f"| {' | '.join(cells(row, data, results))} |", flush=True)
+            notes += [result["note"] for result in results.values() if "note" in result]
             if row.quality:
                 notes.append(quality(row, data, split, results))
     print("", *notes, sep="\n")

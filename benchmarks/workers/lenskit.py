@@ -9,9 +9,6 @@ from lenskit.training import TrainingOptions
 
 from benchmarks.workers.job import Job, median_seconds, serve
 
-# Dense Adam is our mathematics. "L2" selects SparseAdam, which leaves rows outside the batch alone.
-REGULARISERS = ("AdamW", "L2")
-
 
 def run(job: Job) -> dict[str, Any]:
     data = from_interactions_df(
@@ -30,7 +27,9 @@ def run(job: Job) -> dict[str, Any]:
         trainer = scorer.create_trainer(data, TrainingOptions(device="cpu", rng=0))
         return median_seconds(trainer.train_epoch, job.rounds)
 
-    return {"seconds": min(map(epoch_seconds, REGULARISERS))}
+    # Dense Adam is our mathematics. "L2" selects SparseAdam, which skips rows outside the batch.
+    dense, sparse = epoch_seconds("AdamW"), epoch_seconds("L2")
+    return {"seconds": dense, "note": f"LensKit's BPR-MF epoch with SparseAdam: {sparse:.3g} s."}
 
 
 if __name__ == "__main__":
