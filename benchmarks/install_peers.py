@@ -28,7 +28,7 @@ def main() -> None:
     for peer in options.only or RECIPES:
         version, requirements = RECIPES[peer]
         subprocess.run([pythons[version], "-m", "venv", FOLDER / peer], check=True)
-        pip = [interpreter(peer), "-m", "pip", "install"]
+        pip = [str(interpreter(peer)), "-m", "pip", "install"]
         subprocess.run([*pip, TORCH, *requirements], check=True)
 
 

@@ -17,7 +17,7 @@ WARM_UP_USERS = 200
 
 
 def time_epoch(job: Job, train: csr_array) -> dict[str, Any]:
-    model = model_class(job.model)(**job.settings, epochs=job.rounds + 1)
+    model = model_class(job.model)(**job.settings | {"epochs": job.rounds + 1})
     fit = model.fit(train, Context())
     if job.steps:
         # `fit` stops only between epochs. To spare a long one, the kernels are warmed on a few
