@@ -90,7 +90,7 @@ _STARTS: dict[str, Params] = {
 STARTS: dict[str, Params] = {
     "gfcf": {"item_power": 0.0},
     "lightgcn": {"dim": 128, "layers": 4, "lr": 1e-2, "l2": 1e-2, "draw": "users"},
-    "lrgccf": AUDITED["lrgccf"].variant | {"dim": 128, "layers": 2, "lr": 7e-4, "l2": 2e-4},
+    "lrgccf": AUDITED["lrgccf"].variant | {"dim": 64, "layers": 2, "lr": 7e-4, "l2": 2e-4},
 }
 
 

@@ -103,7 +103,7 @@ def correlations(found: Findings) -> Figure:
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     figure.colorbar(image, label="Pearson's r", shrink=0.8, ticks=[-1, -0.5, 0, 0.5, 1])
-    _title(figure, found, f"{count(trials, 'trial')}, models weighted equally")
+    _title(figure, found, f"correlations over {count(trials, 'trial')}")
     return figure
 
 
