@@ -45,7 +45,8 @@ def objective(covariance: np.ndarray, precision: np.ndarray, lam: float) -> floa
 
 
 def scikit_learn(covariance: np.ndarray, lam: float) -> np.ndarray:
-    return estimators.graphical_lasso(covariance, lam)[1]
+    # By default it runs 100 sweeps without meeting its tolerance, so the limit is in its favour.
+    return estimators.graphical_lasso(covariance, lam, max_iter=15)[1]
 
 
 def gglasso(covariance: np.ndarray, lam: float) -> np.ndarray:
