@@ -45,7 +45,7 @@ def objective(covariance: np.ndarray, precision: np.ndarray, lam: float) -> floa
 
 
 def scikit_learn(covariance: np.ndarray, lam: float) -> np.ndarray:
-    # By default it runs 100 sweeps without meeting its tolerance, so the limit is in its favour.
+    # Left to its own stopping rule it takes three times as long for no better an objective.
     return estimators.graphical_lasso(covariance, lam, max_iter=15)[1]
 
 
