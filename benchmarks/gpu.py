@@ -9,7 +9,6 @@ import itertools
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -157,21 +156,19 @@ def other_models(args: argparse.Namespace) -> None:
 
 def agreement(args: argparse.Namespace) -> None:
     """Every model at its defaults, for two epochs if it trains."""
-    header("Trial on Men", "CUDA s", "CPU nDCG", "CUDA nDCG", "largest relative gap", "in")
+    header("Trial on Men", "CPU nDCG", "CUDA nDCG", "largest relative gap", "in")
     task = task_of(args.data / "amazon-men")
     for name in MODELS:
         model = model_class(name)()
         model = with_epochs(model, 2) if hasattr(model, "epochs") else model
-        seconds, values = {}, {}
-        for device in ("cuda", "cuda", "cpu"):  # the first run compiles
-            started = time.perf_counter()
-            ((point,),) = run_trial(
-                model, task, replace(CUDA, device=device), evaluations=1, strengths=1
-            )
-            seconds[device], values[device] = time.perf_counter() - started, point.val
-        cpu, cuda = values["cpu"], values["cuda"]
+        cpu, cuda = (
+            next(run_trial(model, task, Context(device, threads=4), evaluations=1, strengths=1))[
+                0
+            ].val
+            for device in ("cpu", "cuda")
+        )
         gap = max((abs(cuda[m] / cpu[m] - 1), m) for m in cpu if cpu[m] and m != "seconds")
-        row(name, seconds["cuda"], cpu["ndcg"], cuda["ndcg"], *gap)
+        row(name, cpu["ndcg"], cuda["ndcg"], *gap)
 
 
 def _warm_up(path: Path, everyone: Any) -> None:

@@ -117,7 +117,7 @@ class Embedding(Model):
     def earliest_stop(self, shape: Shape) -> int:
         # Adam moves a weight by about lr a step. Until that adds up, some models only get worse.
         steps = math.ceil(shape.pairs / self.batch)
-        return max(super().earliest_stop(shape), math.ceil(2 / (self.lr * steps)))
+        return max(super().earliest_stop(shape), math.ceil(3 / (self.lr * steps)))
 
     def memory(self, shape: Shape) -> int:
         tables = 9 + self.tables_per_layer * getattr(self, "layers", 0)

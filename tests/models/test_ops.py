@@ -20,7 +20,7 @@ def random_matrix(rng, rows, columns):
 
 
 @on_each_device
-@given(seed=seeds, width=st.sampled_from([1, 5, 64, 100]), rows=st.integers(1, 80))
+@given(seed=seeds, width=st.sampled_from([1, 5, 64, 100, 300]), rows=st.integers(1, 80))
 def test_products_of_any_mix_match_numpy(seed, width, rows, device):
     rng = np.random.default_rng(seed)
     a, b = random_matrix(rng, rows, 90), random_matrix(rng, 90, width)
@@ -79,6 +79,14 @@ def test_sampler_draws_uniformly_from_the_right_sets(by_user, device):
     assert not seen[users, negatives - 4].any()
     assert np.mean(users == 0) == pytest.approx(1 / 2 if by_user else 1 / 3, abs=0.03)
     assert stats.chisquare(np.bincount(negatives[users == 0] - 4)[[1, 2, 4]]).pvalue > 0.01
+
+
+def test_dropout_passes_gradients_through_the_same_mask(device):
+    x = torch.ones(40, 7, device=device, requires_grad=True)
+    dropped = ops.Noise(1, device).dropout(x, 0.5)
+    dropped.sum().backward()
+    assert dropped.unique().tolist() == [0, 2]
+    assert torch.equal(x.grad, dropped)
 
 
 def plain_list(scores, hidden, bonus, k, length):

@@ -57,7 +57,7 @@ class GAT(Embedding):
             one_head = head_of_column.shape[1] == 1
             p, q = p * head_of_column, q * head_of_column
             x, p, q = (x, weight @ p, weight @ q) if one_head else (x @ weight, p, q)
-            logits = hop.at_receivers(hop.own(x) @ p) + hop.at_senders(x @ q)
+            logits = hop.at_receivers(ops.matmul(hop.own(x), p)) + hop.at_senders(ops.matmul(x, q))
             shares = net.dropout(hop.softmax(leaky_relu(logits, 0.2)), self.dropout, hop.edges)
             summed = hop.spread(x, shares)
             return summed @ weight if one_head else summed

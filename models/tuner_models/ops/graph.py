@@ -91,16 +91,15 @@ class Graph:
         distance = kernels(batch).distances(self.matrix, batch, layers - 1, FAR)
         hops, position, inputs = [], None, len(distance)
         for limit in reversed(range(layers)):
-            needed = distance.numpy() <= limit
-            nodes = torch.from_numpy(np.flatnonzero(needed))
+            nodes, places = kernels(batch).nodes_within(distance, limit)
             if len(nodes) > WORTH_RESTRICTING * len(distance):
                 hops.append(whole)
                 continue
             indptr, indices, values, edges = kernels(batch).restrict(self.matrix, nodes, position)
             matrix = Sparse(indptr, indices, values, inputs, used_once=True)
-            inside = nodes if position is None else position[nodes]
-            position, inputs = torch.from_numpy(needed.cumsum(dtype=np.int32) - 1), len(nodes)
-            hops.append(Hop(matrix, position[batch], nodes, inside, edges))
+            inside = nodes if position is None else position.index_select(0, nodes)
+            position, inputs = places, len(nodes)
+            hops.append(Hop(matrix, position.take(batch), nodes, inside, edges))
         return hops
 
     def smooth(self, table: Tensor, weights: Sequence[float], batch: Tensor | None) -> Tensor:

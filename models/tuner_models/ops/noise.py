@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,7 +30,10 @@ class Noise:
 
     def uniform(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """Numbers in [0, 1)."""
-        return self._draw(shape, dtype, None, 0.0)
+        self._draws += 1
+        out = self._step.new_empty(shape, dtype=dtype)
+        kernels(out).draw(out, self._step, self._draws)
+        return out
 
     def below(self, bound: int | Tensor, *shape: int) -> Tensor:
         """Whole numbers in [0, bound)."""
@@ -36,13 +41,20 @@ class Noise:
 
     def dropout(self, x: Tensor, rate: float, ids: Tensor | None = None) -> Tensor:
         """Inverted dropout. With the rows' `ids`, a row's mask ignores which others are present."""
-        return x * self._draw(tuple(x.shape), x.dtype, ids, rate) if rate else x
-
-    def _draw(
-        self, shape: tuple[int, ...], dtype: torch.dtype, ids: Tensor | None, drop: float
-    ) -> Tensor:
+        if not rate:
+            return x
         self._draws += 1
-        out = self._step.new_empty(shape, dtype=dtype)
-        if out.numel():
-            kernels(out).draw(out.view(-1, shape[-1]), self._step, self._draws, ids, drop)
-        return out
+        return _Dropout.apply(x, (self._step, self._draws, ids, rate))
+
+
+class _Dropout(torch.autograd.Function):
+    """Keeps no mask: the backward pass draws it again, so it must run before the next step."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, draw: tuple[Any, ...]) -> Tensor:
+        ctx.draw = draw
+        return kernels(x).drop(x.contiguous(), *draw)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return kernels(grad).drop(grad.contiguous(), *ctx.draw), None

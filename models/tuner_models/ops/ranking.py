@@ -63,6 +63,7 @@ class Ranker:
                 kernels(values).best_of_tiers(
                     values, mask, block.start, self._tiers, items[part, block], scores[part, block]
                 )
+            del values  # so that the next block reuses its memory
         return [
             Candidates(*pair, self._tail, self._membership)
             for pair in zip(items, scores, strict=True)

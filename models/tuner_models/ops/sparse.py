@@ -128,6 +128,19 @@ class _Product(torch.autograd.Function):
         return None, grad_x, grad_weights
 
 
+class _DenseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        ctx.save_for_backward(a, b)
+        return kernels(a).dense_by_dense(a, b)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (a, b), product = ctx.saved_tensors, kernels(grad).dense_by_dense
+        needs_a, needs_b = ctx.needs_input_grad
+        return product(grad, b.T) if needs_a else None, product(a.T, grad) if needs_b else None
+
+
 def matmul(a: Tensor | Sparse, b: Tensor | Sparse, add_to: Tensor | None = None) -> Tensor:
     """`a @ b` as a dense tensor, added in place to `add_to` if that is given."""
     if a.shape[1] != b.shape[0]:
@@ -137,4 +150,4 @@ def matmul(a: Tensor | Sparse, b: Tensor | Sparse, add_to: Tensor | None = None)
         return kernels(left).dense_by_sparse(left, b, add_to)
     if isinstance(a, Sparse):
         return a.times(b) if add_to is None else add_to.add_(a.times(b))
-    return a @ b if add_to is None else add_to.addmm_(a, b)
+    return _DenseProduct.apply(a, b) if add_to is None else add_to.addmm_(a, b)

@@ -1,8 +1,9 @@
 """Numba kernels, called with torch tensors."""
 
-from tuner_models.ops.cpu.dense import adam, bpr, bpr_backward, draw, unit, unit_backward
+from tuner_models.ops.cpu.dense import adam, bpr, bpr_backward, draw, drop, unit, unit_backward
 from tuner_models.ops.cpu.products import (
     add_rows,
+    dense_by_dense,
     dense_by_sparse,
     entry_dots,
     gather,
@@ -12,5 +13,5 @@ from tuner_models.ops.cpu.products import (
     row_totals,
     sum_rows,
 )
-from tuner_models.ops.cpu.reach import distances, restrict
+from tuner_models.ops.cpu.reach import distances, nodes_within, restrict
 from tuner_models.ops.cpu.topk import SCORES_PER_BLOCK, best_of_tiers, lay_out_tiers, merge

@@ -69,10 +69,18 @@ def unit_backward(units: Tensor, scales: Tensor, grad: Tensor) -> Tensor:
     return out
 
 
-def draw(out: Tensor, step: Tensor, number: int, ids: Tensor | None, drop: float) -> None:
-    """Fill rows with uniform numbers or, if `drop` is not zero, with a scaled dropout mask."""
-    bits = 24 if out.dtype == torch.float32 else 53
-    _draw(*arrays(out, step, number, _NO_IDS if ids is None else ids, float(drop), bits))
+def draw(out: Tensor, step: Tensor, number: int) -> None:
+    """Fill `out` with uniform numbers, from as many bits as its type holds."""
+    _draw(*arrays(out.view(-1), step, number, 24 if out.dtype == torch.float32 else 53))
+
+
+def drop(x: Tensor, step: Tensor, number: int, ids: Tensor | None, rate: float) -> Tensor:
+    """Inverted dropout. Each random word decides four neighbouring numbers of a row."""
+    out = torch.empty_like(x)
+    words = np.empty(-(-x.shape[1] // 4), uint64)
+    settings = (round(rate * 65536), 1 / (1 - rate), words, words.view(np.uint16))
+    _drop(*arrays(x, out, step, number, _NO_IDS if ids is None else ids), *settings)
+    return out
 
 
 @kernel
@@ -171,12 +179,35 @@ def _splitmix(state: uint64, index: uint64) -> uint64:
 
 
 @kernel
-def _draw(out: Array, step: Array, number: int, ids: Array, drop: float, bits: int) -> None:
-    key = _splitmix(_splitmix(uint64(0), uint64(step[0])), uint64(number))
-    resolution, kept = 1 / (1 << bits), 1 / (1 - drop)
-    for row in range(len(out)):
-        first = (ids[row] if len(ids) else row) * out.shape[1]
-        for column in range(out.shape[1]):
-            whole = np.int64(_splitmix(key, uint64(first + column)) >> uint64(64 - bits))
-            value = whole * resolution
-            out[row, column] = (value >= float32(drop)) * kept if drop else value
+def _key(step: Array, number: int) -> uint64:
+    return _splitmix(_splitmix(uint64(0), uint64(step[0])), uint64(number))
+
+
+@kernel
+def _draw(out: Array, step: Array, number: int, bits: int) -> None:
+    key, resolution = _key(step, number), 1 / (1 << bits)
+    for at in range(len(out)):
+        out[at] = np.int64(_splitmix(key, uint64(at)) >> uint64(64 - bits)) * resolution
+
+
+@kernel
+def _drop(
+    x: Array,
+    out: Array,
+    step: Array,
+    number: int,
+    ids: Array,
+    bar: int,
+    scale: float,
+    words: Array,
+    quarters: Array,
+) -> None:
+    key, kept, dropped = _key(step, number), float32(scale), float32(0)
+    for row in range(len(x)):
+        first = (ids[row] if len(ids) else row) * len(words)
+        for word in range(len(words)):
+            words[word] = _splitmix(key, uint64(first + word))
+        for column in range(x.shape[1]):
+            out[row, column] = x[row, column] * (
+                kept if np.int32(quarters[column]) >= np.int32(bar) else dropped
+            )

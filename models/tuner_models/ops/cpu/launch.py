@@ -1,5 +1,7 @@
 """Compiling kernels and running them on torch's number of threads."""
 
+import ctypes
+import platform
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,6 +15,12 @@ WORK_PER_THREAD = 1 << 20  # numbers handled; waking a thread for fewer does not
 kernel: Callable[..., Any] = njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
 )
+
+# glibc would hand each step's large arrays back to the system, and fault them in again at the next.
+if platform.libc_ver()[0] == "glibc":
+    _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 _pool = ThreadPoolExecutor(256, "kernel")  # starts threads only as they are needed
 

@@ -82,6 +82,14 @@ def row_totals(matrix: Sparse, values: Tensor, maximum: bool = False) -> Tensor:
     return out
 
 
+def dense_by_dense(a: Tensor, b: Tensor) -> Tensor:
+    # NumPy's BLAS is far faster than torch's on narrow matrices, outer products aside. With
+    # several threads, though, the two libraries' idle threads would spin against each other.
+    if len(b) == 1 or torch.get_num_threads() > 1:
+        return a @ b
+    return torch.from_numpy(a.numpy(force=True) @ b.numpy(force=True))
+
+
 def dense_by_sparse(x: Tensor, matrix: Sparse, add_to: Tensor | None) -> Tensor:
     """x @ matrix, skipping the zeros of x."""
     out = x.new_zeros(len(x), matrix.columns) if add_to is None else add_to
@@ -122,7 +130,7 @@ def _run_dots(pattern: Pattern, left: Tensor, right: Tensor, heads: int) -> Tens
 
 
 def _dividing(span: int) -> int:
-    return next(width for width in (16, 4, 1) if span % width == 0)
+    return next(width for width in (64, 16, 4, 1) if span % width == 0)
 
 
 @kernel
@@ -198,6 +206,7 @@ def _push(width: int) -> Any:
         span = columns // heads
         for row in range(len(indptr) - 1):
             for entry in range(indptr[row], indptr[row + 1]):
+                prefetch(out, indices[min(entry + 2 * AHEAD, len(indices) - 1)] * columns, 64)
                 for head in range(heads):
                     weight = splat(weights[entry, head], width)
                     for column in range(head * span, (head + 1) * span, width):

@@ -24,19 +24,22 @@ def distances(matrix: Sparse, batch: Tensor, most: int, far: int) -> Tensor:
     return torch.from_numpy(distance)
 
 
+def nodes_within(distance: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+    """The nodes at most `limit` away, and each one's place among them."""
+    nodes, position = np.empty(len(distance), np.int64), np.empty(len(distance), np.int32)
+    count = _list_nodes(distance.numpy(), limit, nodes, position)
+    return torch.from_numpy(nodes[:count]), torch.from_numpy(position)
+
+
 def restrict(matrix: Sparse, nodes: Tensor, position: Tensor | None) -> tuple[Tensor, ...]:
     """Those rows as indptr, indices (renumbered by `position`), values and entry numbers."""
-    starts = matrix.indptr.numpy()
-    indptr = np.zeros(len(nodes) + 1, np.int32)
-    np.cumsum(starts[nodes.numpy() + 1] - starts[nodes.numpy()], out=indptr[1:])
-    entries = np.empty(indptr[-1], np.int64)
-    _entries(starts, nodes.numpy(), indptr, entries)
-    indices = matrix.indices.numpy().take(entries)
+    starts, columns, values, rows = arrays(matrix.indptr, matrix.indices, matrix.values, nodes)
+    indptr, entries = np.zeros(len(rows) + 1, np.int32), np.empty(len(columns), np.int64)
+    entries = entries[: _list_entries(starts, rows, indptr, entries)]
+    indices = columns.take(entries)
     if position is not None:
         indices = position.numpy().take(indices)
-    return tuple(
-        map(torch.from_numpy, (indptr, indices, matrix.values.numpy().take(entries), entries))
-    )
+    return tuple(map(torch.from_numpy, (indptr, indices, values.take(entries), entries)))
 
 
 @kernel
@@ -50,7 +53,20 @@ def _spread(indptr: Array, indices: Array, distance: Array, most: int) -> None:
 
 
 @kernel
-def _entries(starts: Array, nodes: Array, indptr: Array, entries: Array) -> None:
+def _list_nodes(distance: Array, limit: int, nodes: Array, position: Array) -> int:
+    count = 0
+    for node in range(len(distance)):
+        nodes[np.uint64(count)], position[node] = node, count
+        count += distance[node] <= limit
+    return count
+
+
+@kernel
+def _list_entries(starts: Array, nodes: Array, indptr: Array, entries: Array) -> int:
+    count = 0
     for row, node in enumerate(nodes):
-        for entry in range(indptr[row], indptr[row + 1]):
-            entries[entry] = starts[node] + entry - indptr[row]
+        for entry in range(starts[node], starts[node + 1]):
+            entries[np.uint64(count)] = entry
+            count += 1
+        indptr[row + 1] = count
+    return count

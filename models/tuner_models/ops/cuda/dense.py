@@ -73,11 +73,16 @@ def unit_backward(units: Tensor, scales: Tensor, grad: Tensor) -> Tensor:
     return out
 
 
-def draw(out: Tensor, step: Tensor, number: int, ids: Tensor | None, drop: float) -> None:
+def draw(out: Tensor, step: Tensor, number: int) -> None:
     bits = 24 if out.dtype == torch.float32 else 53
-    _draw[(triton.cdiv(out.numel(), BLOCK),)](
-        out, step, ids, number, out.numel(), out.shape[1], float(drop), drop > 0, bits, BLOCK
-    )
+    _draw[(triton.cdiv(out.numel(), BLOCK),)](out, step, number, out.numel(), bits, BLOCK)
+
+
+def drop(x: Tensor, step: Tensor, number: int, ids: Tensor | None, rate: float) -> Tensor:
+    out, shape = torch.empty_like(x), tile(x.shape[1], BLOCK)
+    settings = round(rate * 65536), 1 / (1 - rate)
+    _drop[(triton.cdiv(len(x), shape[0]),)](x, out, step, ids, number, *settings, *x.shape, *shape)
+    return out
 
 
 def _widths(vectors: Tensor, penalised: Tensor) -> tuple[int, int, int]:
@@ -228,26 +233,43 @@ def _splitmix(state: tl.tensor, index: tl.tensor) -> tl.tensor:
     return z ^ (z >> 31)
 
 
-@triton.jit(do_not_specialize=["number", "width"])
+@triton.jit
+def _random_words(step: tl.tensor, number: tl.tensor, positions: tl.tensor) -> tl.tensor:
+    return _splitmix(_splitmix(_splitmix(0, tl.load(step)), number), positions)
+
+
+@triton.jit(do_not_specialize=["number"])
 def _draw(
     out: tl.tensor,
     step: tl.tensor,
-    ids: tl.tensor,
     number: tl.tensor,
     count: tl.tensor,
-    width: tl.tensor,
-    drop: tl.tensor,
-    DROPS: tl.constexpr,
     BITS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    live, position = at < count, at
+    whole = (_random_words(step, number, at) >> (64 - BITS)).to(tl.int64)
+    tl.store(out + at, whole.to(out.dtype.element_ty) * (1 / (1 << BITS)), at < count)
+
+
+@triton.jit(do_not_specialize=["number", "bar", "count"])
+def _drop(
+    x: tl.tensor,
+    out: tl.tensor,
+    step: tl.tensor,
+    ids: tl.tensor,
+    number: tl.tensor,
+    bar: tl.tensor,
+    scale: tl.tensor,
+    count: tl.tensor,
+    WIDTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    rows, at, live = row_cells(count, WIDTH, ROWS, COLUMNS)
     if ids is not None:
-        position = tl.load(ids + at // width, live, 0) * width + at % width
-    key = _splitmix(_splitmix(0, tl.load(step)), number)
-    whole = (_splitmix(key, position) >> (64 - BITS)).to(tl.int64)
-    value = whole.to(out.dtype.element_ty) * (1 / (1 << BITS))
-    if DROPS:
-        value = tl.where(value >= drop, 1 / (1 - drop), 0.0)
-    tl.store(out + at, value, live)
+        rows = tl.load(ids + rows, rows < count, 0)
+    columns = tl.arange(0, COLUMNS)[None, :]
+    words = _random_words(step, number, rows * ((WIDTH + 3) // 4) + columns // 4)
+    quarters = (words >> (columns % 4 * 16).to(tl.uint64)).to(tl.int32) & 0xFFFF
+    tl.store(out + at, tl.load(x + at, live) * tl.where(quarters >= bar, scale, 0.0), live)

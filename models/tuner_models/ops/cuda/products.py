@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # The best of some thirty tilings on an H100, over Amazon Men and Gowalla.
 COLUMNS, WARPS = 64, 2  # of each program
+SPAN = tl.constexpr(256)
 SLOTS = tl.constexpr(16)  # entries in flight in one program: rows × entries of each
 LONG, SHORT = 16, 2  # the degrees that part the three kinds of row
 MIDDLE_ROWS, SHORT_ROWS = tl.constexpr(4), tl.constexpr(16)
@@ -42,7 +43,11 @@ def pull(
     order, programs, *bounds = _plan(matrix)
     columns = min(COLUMNS, triton.next_power_of_2(width))
     distance, *limits = within or (None, 0, 0, 0)
-    _pull[(programs * triton.cdiv(width, columns),)](
+    long = bounds[0]
+    programs = long * triton.cdiv(width, columns) + (programs - long) * triton.cdiv(
+        width, SPAN.value
+    )
+    _pull[(programs,)](
         (order, matrix.indptr, matrix.indices, matrix.values if weights is None else weights),
         (x, out, base, distance),
         float(scale),
@@ -55,6 +60,9 @@ def pull(
         num_warps=WARPS,
     )
     return out
+
+
+dense_by_dense = torch.mm
 
 
 def dense_by_sparse(x: Tensor, matrix: Sparse, add_to: Tensor | None) -> Tensor:
@@ -114,62 +122,43 @@ def _pull(
     HEADS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    blocks = tl.cdiv(width, COLUMNS)
-    tile = tl.program_id(0) // blocks
-    columns = tl.program_id(0) % blocks * COLUMNS + tl.arange(0, COLUMNS)
-    limits = (row_limit, source_limit, base_limit)
-    short = long + tl.cdiv(middle - long, MIDDLE_ROWS)
-    if tile < long:
-        _pull_rows(matrix, arrays, scale, base_scale, width, columns, limits, tile, long, 1, HEADS)
-    elif tile < short:
-        first = long + (tile - long) * MIDDLE_ROWS
-        _pull_rows(
-            matrix,
-            arrays,
-            scale,
-            base_scale,
-            width,
-            columns,
-            limits,
-            first,
-            middle,
-            MIDDLE_ROWS,
-            HEADS,
-        )
+    # A long row gets a program for each block of columns. Others cost mostly the wait for their
+    # indices, so one program covers their whole width, or up to SPAN columns of it.
+    blocks, spans = tl.cdiv(width, COLUMNS), tl.cdiv(width, SPAN)
+    limits, scales = (row_limit, source_limit, base_limit), (scale, base_scale)
+    if tl.program_id(0) < long * blocks:
+        start = tl.program_id(0) % blocks * COLUMNS
+        tile = _tile(matrix[0], matrix[1], tl.program_id(0) // blocks, long, 1)
+        _pull_rows(matrix, arrays, scales, limits, tile, width, start, COLUMNS, COLUMNS, HEADS)
     else:
-        first = middle + (tile - short) * SHORT_ROWS
-        _pull_rows(
-            matrix,
-            arrays,
-            scale,
-            base_scale,
-            width,
-            columns,
-            limits,
-            first,
-            count,
-            SHORT_ROWS,
-            HEADS,
-        )
+        rest = tl.program_id(0) - long * blocks
+        number, start = rest // spans, rest % spans * SPAN
+        short = number - tl.cdiv(middle - long, MIDDLE_ROWS)
+        if short < 0:
+            few = _tile(matrix[0], matrix[1], long + number * MIDDLE_ROWS, middle, MIDDLE_ROWS)
+            _pull_rows(matrix, arrays, scales, limits, few, width, start, SPAN, COLUMNS, HEADS)
+        else:
+            many = _tile(matrix[0], matrix[1], middle + short * SHORT_ROWS, count, SHORT_ROWS)
+            _pull_rows(matrix, arrays, scales, limits, many, width, start, SPAN, COLUMNS, HEADS)
 
 
 @triton.jit
 def _pull_rows(
     matrix: tl.tuple,
     arrays: tl.tuple,
-    scale: tl.tensor,
-    base_scale: tl.tensor,
-    width: tl.tensor,
-    columns: tl.tensor,
+    scales: tl.tuple,
     limits: tl.tuple,
-    first: tl.tensor,
-    last: tl.tensor,
-    ROWS: tl.constexpr,
+    tile: tl.tuple,
+    width: tl.tensor,
+    start: tl.tensor,
+    SPAN: tl.constexpr,
+    COLUMNS: tl.constexpr,
     HEADS: tl.constexpr,
 ) -> None:
-    order, indptr, indices, weights = matrix
+    indices, weights = matrix[2], matrix[3]
     x, out, base, distance = arrays
-    rows, wanted, starts, stops = _tile(order, indptr, first, last, ROWS)
+    rows, wanted, starts, stops = tile
+    ROWS: tl.constexpr = rows.shape[0]
     has_base = wanted
     if distance is not None:
         own = tl.load(distance + rows)
@@ -177,9 +166,11 @@ def _pull_rows(
         has_base = wanted & (own <= limits[2])
     degrees = tl.where(wanted, stops - starts, -1)
     longest = tl.max(degrees)
-    if longest >= 0:
+    stop = tl.where(longest >= 0, tl.minimum(start + SPAN, width), 0)
+    for block in range(start, stop, COLUMNS):
+        columns = block + tl.arange(0, COLUMNS)
         inside = columns < width
-        sums = tl.zeros((ROWS, SLOTS // ROWS, columns.shape[0]), tl.float32)
+        sums = tl.zeros((ROWS, SLOTS // ROWS, COLUMNS), tl.float32)
         for offset in range(0, longest, SLOTS // ROWS):
             steps = offset + tl.arange(0, SLOTS // ROWS)[None, :]
             live = steps < degrees[:, None]
@@ -196,9 +187,9 @@ def _pull_rows(
             gathered = x + sources[:, :, None].to(tl.int64) * width + columns[None, None, :]
             sums += weight * tl.load(gathered, live[:, :, None] & inside[None, None, :], 0.0)
         cells = rows[:, None].to(tl.int64) * width + columns[None, :]
-        result = scale * tl.sum(sums, 1)
+        result = scales[0] * tl.sum(sums, 1)
         if base is not None:
-            result += base_scale * tl.load(base + cells, has_base[:, None] & inside[None, :], 0.0)
+            result += scales[1] * tl.load(base + cells, has_base[:, None] & inside[None, :], 0.0)
         tl.store(out + cells, result, wanted[:, None] & inside[None, :])
 
 
