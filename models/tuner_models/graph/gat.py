@@ -55,9 +55,10 @@ class GAT(Embedding):
         ) -> Tensor:
             # p·W h = (Wᵀp)·h, so one head needs W only after the sum, on far fewer nodes.
             one_head = head_of_column.shape[1] == 1
-            p, q = p * head_of_column, q * head_of_column
-            x, p, q = (x, weight @ p, weight @ q) if one_head else (x @ weight, p, q)
-            logits = hop.at_receivers(ops.matmul(hop.own(x), p)) + hop.at_senders(ops.matmul(x, q))
+            probes = torch.cat([p * head_of_column, q * head_of_column], 1)
+            x, probes = (x, weight @ probes) if one_head else (x @ weight, probes)
+            receiving, sending = ops.matmul(x, probes).chunk(2, 1)
+            logits = hop.at_receivers(hop.own(receiving)) + hop.at_senders(sending)
             shares = net.dropout(hop.softmax(leaky_relu(logits, 0.2)), self.dropout, hop.edges)
             summed = hop.spread(x, shares)
             return summed @ weight if one_head else summed
