@@ -73,24 +73,12 @@ AUDITED = {
 }
 
 
-# Unit rows need a low rate and penalty, so the published form's defaults do not suit them.
-_STARTS: dict[str, Params] = {
-    "lrgccf": {
-        "normalise": "unit",
-        "layers": 2,
-        "lr": 5e-4,
-        "l2": 2e-4,
-        "batch": 512,
-        "draw": "users",
-    }
-}
-
 # First trials, where a model's defaults lie far from its best on very sparse data and a sampler
 # with a handful of trials would not get there. Chosen on the validation part of Amazon Men.
 STARTS: dict[str, Params] = {
     "gfcf": {"item_power": 0.0},
     "lightgcn": {"dim": 128, "layers": 4, "lr": 1e-2, "l2": 1e-2, "draw": "users"},
-    "lrgccf": AUDITED["lrgccf"].variant | {"dim": 64, "layers": 2, "lr": 7e-4, "l2": 2e-4},
+    "lrgccf": AUDITED["lrgccf"].variant | {"layers": 2, "lr": 5e-4, "l2": 1e-5, "batch": 512},
 }
 
 
