@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from tuner.plugins import load_model
 from tuner_models import MODELS, model_class
 from tuner_models.embedding import Embedding
 from tuner_models.testing import Contract
@@ -18,3 +21,11 @@ class TestEveryModel(Contract):
 
     def personalises(self, model):
         return type(model).__name__ not in ("Popularity", "Biases")
+
+
+class TestTheExampleInTheDocs(Contract):
+    @pytest.fixture
+    def model(self, tmp_path):
+        page = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+        (tmp_path / "mine.py").write_text(page.split("```python")[1].split("```")[0])
+        return load_model(f"{tmp_path / 'mine.py'}:LastLayer")(epochs=12, batch=150)

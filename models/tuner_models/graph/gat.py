@@ -39,7 +39,7 @@ class GAT(Embedding):
 
     def encoder(self, net: Network) -> Encoder:
         import torch
-        from torch.nn.functional import elu, leaky_relu
+        from torch.nn.functional import elu_, leaky_relu
 
         graph, layers = net.graph(self_loops=True), []
         for layer in range(self.layers):
@@ -66,7 +66,7 @@ class GAT(Embedding):
         def encode(nodes: Tensor | None) -> Tensor:
             hops, x = graph.hops(nodes, self.layers), net.table
             for hop, layer in zip(hops[:-1], layers, strict=False):
-                x = net.dropout(elu(attend(hop, x, *layer)), self.dropout, hop.nodes)
+                x = net.dropout(elu_(attend(hop, x, *layer)), self.dropout, hop.nodes)
             return hops[-1].at_batch(attend(hops[-1], x, *layers[-1]))
 
         return encode
