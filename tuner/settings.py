@@ -120,6 +120,17 @@ class SearchSettings(EvaluationSettings):
     out: Path | None = Field(None, description="A new run folder. By default under runs/.")
 
 
+class ResumeSettings(BaseModel):
+    """A field that is given replaces the run's own."""
+
+    run: Path = Field(description="The run folder.")
+    trials: int | None = Field(None, ge=1, description="A new total of trials.")
+    time: Seconds | None = Field(None, description="A new total time: 90s, 10m, 1h30m.")
+    data: str | None = Field(None, description="Where the same data is now, if it has moved.")
+    groups: Path | None = Field(None, description="Where the same groups file is now.")
+    tail: Path | None = Field(None, description="Where the same tail file is now.")
+
+
 def read_config(path: Path) -> dict[str, Any]:
     try:
         config = yaml.safe_load(path.read_bytes())

@@ -3,10 +3,13 @@
 import csv
 import json
 import os
+import re
+import shutil
 import signal
+import sqlite3
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,24 +18,31 @@ import pytest
 
 from tests.search.driving import DATA, drive, plan_for, toys, validation
 from tuner import machine
+from tuner.errors import InputError
 from tuner.search import cluster, journal, mirror
 from tuner.search.record import Result
+from tuner.search.resume import prepare_resume
+from tuner.settings import ResumeSettings
 
 two_cores = pytest.mark.skipif(machine.cores() < 2, reason="needs two workers")
 
 
-def search(folder, *flags, interrupt_on=None, **variables):
-    """Run a search as a user would, and note every process and socket that it has."""
+def search(folder, *flags, **options):
+    return tuner(folder, "search", "--data", DATA, "--out", "run", *flags, **options)
+
+
+def tuner(folder, *arguments, interrupt_on=None, kill_on=None, **variables):
+    """Run a command as a user would, and note every process and socket that it has."""
     # The product's own settings are removed, to see that it makes them. Should it ever lapse, the
     # bootstrap file and DO_NOT_TRACK still keep Ray and MLflow from asking anything outside.
     assert cluster.environment(embedded=True)["RAY_USAGE_STATS_ENABLED"] == "0"
     home = folder / "home"
-    home.mkdir()
+    home.mkdir(exist_ok=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     own = ("RAY_", "MLFLOW_", "TUNE_", "XDG_")
     env = {name: value for name, value in os.environ.items() if not name.startswith(own)}
     env |= {"HOME": str(home), "DO_NOT_TRACK": "1", "TUNER_CACHE_DIR": str(folder / "cache")}
-    command = [sys.executable, "-m", "tuner", "search", "--data", DATA, "--out", "run", *flags]
+    command = [sys.executable, "-m", "tuner", *arguments]
     seen = SimpleNamespace(folder=folder, run=folder / "run", processes={}, hosts=set(), maps="")
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
         driver = psutil.Popen(
@@ -52,6 +62,9 @@ def search(folder, *flags, interrupt_on=None, **variables):
         if interrupt_on and interrupt_on():
             os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
             interrupt_on = None
+        if kill_on and kill_on():
+            driver.kill()
+            kill_on = None
         time.sleep(0.3)
     seen.status = driver.returncode
     seen.out, seen.err = (folder / "out").read_text(), (folder / "err").read_text()
@@ -186,10 +199,47 @@ def test_ctrl_c_keeps_what_is_finished(tmp_path, mlflow_runs):
     flags = f"--models {toys('ease', 'Stuck')} --set flag={flag} --trials 9 --workers 1"
     seen = search(tmp_path, *flags.split(), interrupt_on=flag.exists)
     assert seen.status == 130 and "Traceback" not in seen.err
+    assert seen.out.endswith("To go on: tuner resume run\n")
     assert [trial.status for trial in seen.trials] == ["complete", "stopped"]
     assert {row["model"] for row in table(seen.run / "front.csv")} == {"ease"}
     _, parent, children = mlflow_runs(tmp_path)
     assert [run.info.status for run in (parent, *children)] == ["KILLED", "FINISHED", "KILLED"]
+    assert not survivors(seen)
+
+
+def test_resume_after_kill_9(tmp_path, mlflow_runs):
+    flag, refused = tmp_path / "stuck", []
+
+    def stuck_and_mirrored():
+        if not flag.exists() or not (tmp_path / "mlflow.db").exists():
+            return False
+        with suppress(sqlite3.Error), closing(sqlite3.connect(tmp_path / "mlflow.db")) as store:
+            if store.execute("select 1 from runs where status = 'FINISHED'").fetchall():
+                with pytest.raises(InputError, match="in use") as error:
+                    prepare_resume(ResumeSettings(run=tmp_path / "run"))
+                refused.append(error)
+        return bool(refused)
+
+    flags = f"--models {toys('Bowl', 'Stuck')} --set flag={flag} --trials 4 --workers 1"
+    killed = search(tmp_path, *flags.split(), kill_on=stuck_and_mirrored)
+    try:
+        assert killed.status == -signal.SIGKILL and refused
+        assert [trial.status for trial in killed.trials] == ["complete", "stopped"]
+        seen = tuner(tmp_path, "resume", "run", "--trials", "5")
+    finally:
+        for process in survivors(killed):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        words = " ".join(word for words in killed.processes.values() for word in words)
+        for scratch in set(re.findall(r"--temp[-_]dir=(\S+/tuner-\w{8})\b", words)):
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    assert seen.status == 0, seen.err
+    assert vars(seen.trials[0]) == vars(killed.trials[0]) and seen.trials[1].model == "Stuck"
+    assert [trial.status for trial in seen.trials] == ["complete"] * 5
+    assert {row["trial"] for row in table(seen.run / "points.csv")} == set("01234")
+    _, parent, children = mlflow_runs(tmp_path)
+    assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * (1 + 5)
     assert not survivors(seen)
 
 

@@ -1,7 +1,9 @@
 """Runs a study in this process, one job after another, with no Ray."""
 
+from contextlib import closing
 from pathlib import Path
 
+from tuner.search.folder import RunFolder
 from tuner.search.plan import prepare
 from tuner.search.point import Point
 from tuner.search.study import Study
@@ -38,6 +40,22 @@ def drive(plan, folder, work=run_job):
     while job := study.ask(slots=1):
         study.tell(job.number, work(job, plan.task, "cpu"))
     return study.close()
+
+
+def sitting(plan, finish=float("inf"), work=pretend, jobs=None):
+    """Two workers on a run folder, left unclosed after `finish` trials, as by a crash."""
+    jobs, running = [] if jobs is None else jobs, []
+    with closing(RunFolder(plan)) as folder:
+        study = Study(plan, folder.journal, lambda result: None)
+        while True:
+            while len(running) < 2 and (job := study.ask(slots=2)):
+                running.append(job)
+                jobs.append(job)
+            if not running or finish == 0:
+                return study
+            job = running.pop(0)
+            study.tell(job.number, work(job, plan.task, "cpu"))
+            finish -= job.number >= 0
 
 
 def validation(result):

@@ -58,13 +58,15 @@ class Dies(Model):
 
 
 class Stuck(Model):
-    """Says that it has begun, then ignores every deadline."""
+    """Says that it has begun, then ignores every deadline. Run again, it works."""
 
     flag: str = ""
 
     def fit(self, train, ctx):
-        Path(self.flag).touch()
-        time.sleep(600)
+        if not Path(self.flag).exists():
+            Path(self.flag).touch()
+            time.sleep(600)
+        yield popular(train, ctx)
 
 
 class Huge(Bowl):

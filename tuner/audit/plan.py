@@ -40,7 +40,11 @@ def prepare_audit(settings: AuditSettings) -> Plan:
     # The artefacts need the paper's objectives, whichever ones steer the sampler.
     extra = [name for name in OBJECTIVES if name not in (*settings.objectives, *settings.metrics)]
     settings = settings.model_copy(update={"metrics": (*settings.metrics, *extra)})
-    return replace(prepare(settings, spaces), fair=True, drawings=[_draw])
+    return as_audit(prepare(settings, spaces))
+
+
+def as_audit(plan: Plan) -> Plan:
+    return replace(plan, command="audit", fair=True, drawings=[_draw])
 
 
 def _draw(folder: Path) -> list[Path]:

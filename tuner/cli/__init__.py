@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tuner.cli import audit, data, evaluate, fit, listing, search
+from tuner.cli import audit, data, evaluate, fit, listing, resume, search
 from tuner.cli.flags import command
 from tuner.cli.output import complain
 from tuner.errors import InputError, SearchError
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command("search")(command(search.search))
+app.command("resume")(command(resume.resume, argument="run"))
 app.command("fit")(command(fit.fit))
 app.command("evaluate")(command(evaluate.evaluate))
 app.command("data")(command(data.data, argument="data"))

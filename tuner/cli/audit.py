@@ -5,6 +5,7 @@ from tuner.audit.plan import AuditSettings, prepare_audit
 from tuner.cli.output import out, plain_table, say, show
 from tuner.cli.search import conclude, watch
 from tuner.search.budget import Budget
+from tuner.search.plan import Plan
 
 
 def audit(settings: AuditSettings, as_json: bool) -> None:
@@ -16,6 +17,10 @@ def audit(settings: AuditSettings, as_json: bool) -> None:
         from tuner.audit.estimate import estimate
 
         plan = replace(plan, notes=[estimate(plan)])
+    run_audit(plan, as_json)
+
+
+def run_audit(plan: Plan, as_json: bool) -> None:
     run = watch(plan)
     if run.result.having("complete") and not as_json:
         _show_models(run.folder)

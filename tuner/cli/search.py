@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import math
+import shlex
 import time
 from collections import Counter
 from typing import TYPE_CHECKING
@@ -56,7 +58,8 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
     line = say if as_json else show
     tally = ", ".join(f"{number} {status}" for status, number in sorted(statuses.items()))
     elapsed = duration(round(time.time() - plan.started))
-    line(f"Stopped after {elapsed}: {result.reason}. Trials: {tally or 'none'}.")
+    lead = "This run is already complete" if run.was_complete else f"Stopped after {elapsed}"
+    line(f"{lead}: {result.reason}. Trials: {tally or 'none'}.")
     reached = {trial.model for trial in result.trials if trial.status != "stopped"}
     if missed := [space.name for space in plan.spaces if space.name not in reached]:
         line(f"Not reached: {', '.join(missed)}")
@@ -72,10 +75,27 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
     line(f"Run folder: {run.folder}")
     line(run.mlflow)
     failed = result.having("failed")
+    resume = f"tuner resume {shlex.quote(str(run.folder))}"
+    if run.was_complete and (flags := _raised(plan, run)):
+        line(f"To go on, raise the total budget: {resume} {flags}")
     if result.interrupted:
+        line(f"To go on: {resume}")
         raise typer.Exit(130)
     if failed and not statuses["complete"]:
         first = min(failed, key=lambda trial: trial.number)
         raise SearchError(f"Every trial failed. The first, {first.model}:\n{first.error.rstrip()}")
     if failed:
         complain(f"{count(len(failed), 'trial')} failed: see {run.folder / 'errors.txt'}")
+
+
+def _raised(plan: Plan, run: Run) -> str:
+    """Flags that double each budget that is spent; none if the space is used up."""
+    budget, done = plan.budget, sum(trial.status != "stopped" for trial in run.result.trials)
+    if done >= sum(space.size for space in plan.spaces):
+        return ""
+    flags, spent = [], time.time() - plan.started
+    if budget.trials and done >= budget.trials:
+        flags.append(f"--trials {2 * budget.trials}")
+    if budget.seconds and spent >= budget.seconds:
+        flags.append(f"--time {math.ceil(max(2 * budget.seconds, spent) / 60)}m")
+    return " ".join(flags)

@@ -1,38 +1,53 @@
 """The run folder: the record of a search. It names nothing inside itself, so it can be moved."""
 
+import errno
 import json
 import platform
 import re
 import threading
 import time
+import uuid
+from contextlib import AbstractContextManager, ExitStack
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
+from typing import Any
 
+from filelock import FileLock, Timeout
+
+from tuner.data import DATASETS
 from tuner.errors import InputError
 from tuner.report import tables
 from tuner.search.plan import Plan
 from tuner.search.record import Result
+from tuner.settings import SearchSettings
 
 FORMAT = 1
+JOURNAL = "study.journal"
 LIBRARIES = ("pareto-tuner", "torch", "numba", "numpy", "scipy", "ray", "optuna", "mlflow")
 
 
 class RunFolder:
+    """Locked against other drivers until `close`. `key` names the run wherever it is moved."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan, self._lock, self._final = plan, threading.Lock(), False
         self._files: dict[Path, None] = {}
         try:
-            self.path = _new_folder(plan)
-            # Exclusive, so that of two searches given one folder, the second is refused.
-            with (self.path / "settings.json").open("x", encoding="utf-8") as file:
-                json.dump(_settings(plan), file, indent=2, ensure_ascii=False)
+            self.path = _make_folder(plan)
+            with ExitStack() as stack:
+                stack.enter_context(locked(self.path))
+                self.key = self._save_settings()
+                self._held = stack.pop_all()
         except OSError as error:
             raise InputError(
                 f"Cannot write the run to {error.filename}: {error.strerror}. "
                 "Name a new folder with --out."
             ) from None
-        self.journal = self.path / "study.journal"
+        self.journal = self.path / JOURNAL
+
+    def close(self) -> None:
+        self._held.close()
 
     def write(self, result: Result) -> list[Path]:
         """Bring the tables and plots up to date, and list them. Any thread may call this."""
@@ -41,6 +56,15 @@ class RunFolder:
                 self._write(result)
                 self._final = bool(result.reason)
             return list(self._files)
+
+    def _save_settings(self) -> str:
+        record = _settings(self._plan)
+        if self._plan.resumed:
+            record = read_settings(self.path) | {key: record[key] for key in ("settings", "budget")}
+        elif (self.path / "settings.json").exists():  # another search took the folder meanwhile
+            raise FileExistsError(errno.EEXIST, "it holds a run", self.path)
+        self._replace("settings.json", json.dumps(record, indent=2).encode())
+        return record["key"]
 
     def _write(self, result: Result) -> None:
         rows = list(result.rows())
@@ -71,7 +95,48 @@ class RunFolder:
         self._files[part.replace(self.path / name)] = None
 
 
-def _new_folder(plan: Plan) -> Path:
+def locked(path: Path) -> AbstractContextManager[object]:
+    """The system's own lock, which ends with its process, however that ends."""
+    try:
+        return FileLock(path / "driver.lock", thread_local=False).acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"{path} is in use by another tuner command, and a run has one driver at a time. "
+            "Wait for that command, or stop it."
+        ) from None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The content of a run's settings.json."""
+    file = path / "settings.json"
+    try:
+        record = json.loads(file.read_bytes())
+        if record["format"] == FORMAT:
+            return record
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {file}: {error.strerror}. Name the folder that a search or an audit left."
+        ) from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(path, error) from None
+    raise InputError(
+        f"{file} has format {record['format']}, and this version of tuner reads format {FORMAT}. "
+        "Use the version that wrote it, or start a new search."
+    )
+
+
+def damaged(path: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{path / 'settings.json'} is not as a search wrote it ({error!r}). "
+        "Restore it, or name another run folder."
+    )
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
+def _make_folder(plan: Plan) -> Path:
     if out := plan.settings.out:
         out.mkdir(parents=True, exist_ok=True)
         return out
@@ -88,11 +153,22 @@ def _new_folder(plan: Plan) -> Path:
     return path
 
 
-def _settings(plan: Plan) -> dict[str, object]:
+def _inputs(settings: SearchSettings) -> dict[str, str]:
+    """The files that a run reads, as found from any folder."""
+    paths = {"groups": settings.groups, "tail": settings.tail}
+    data = Path(settings.data)
+    if data.exists() or settings.data.partition(":")[0] not in ("demo", *DATASETS):
+        paths["data"] = data
+    return {name: str(path.expanduser().resolve()) for name, path in paths.items() if path}
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
     train = plan.task.split.train
     return {
         "format": FORMAT,
-        "settings": plan.settings.model_dump(mode="json", exclude={"out"}),
+        "key": uuid.uuid4().hex,
+        "command": plan.command,
+        "settings": plan.settings.model_dump(mode="json", exclude={"out"}) | _inputs(plan.settings),
         "data": {
             "name": plan.data_name,
             "fingerprint": plan.task.split.fingerprint,
@@ -103,5 +179,5 @@ def _settings(plan: Plan) -> dict[str, object]:
         "models": {space.name: space.describe() for space in plan.spaces},
         "baseline": plan.baseline,
         "budget": {"trials": plan.budget.trials, "seconds": plan.budget.seconds, "fair": plan.fair},
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+        "versions": versions(),
     }

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from tuner.errors import InputError
 from tuner_metrics import parse_metric
 
 Values = Mapping[str, float]
+Directions = Sequence[Literal["minimize", "maximize"]]
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Goal:
     @property
     def maximise(self) -> list[bool]:
         return [parse_metric(name).maximise for name in self.objectives]
+
+    @property
+    def directions(self) -> Directions:
+        return ["maximize" if up else "minimize" for up in self.maximise]
 
     @property
     def named(self) -> list[str]:

@@ -115,4 +115,4 @@ class Mirror:
         self.imported.set()
         for name in "mlflow", "alembic", "urllib3":  # they would print the address, secrets and all
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        return Tracker(self._uri, self._plan, self._folder.path)
+        return Tracker(self._uri, self._plan, self._folder.path, self._folder.key)

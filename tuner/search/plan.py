@@ -38,13 +38,15 @@ class Plan:
     spaces: Sequence[Space]
     baseline: str
     budget: Budget
-    started: float  # when the time budget began
+    started: float  # when the time budget began, moved on by the pauses of a resumed run
     notes: Sequence[str]
     # Compare models: each gets equal worker seconds, or equal trials where time is no limit, and
     # its sampler works on its own front.
     fair: bool = False
     # Called on the finished run folder; the files that they list go to MLflow.
     drawings: Sequence[Callable[[Path], list[Path]]] = ()
+    command: str = "search"  # recorded, so that `tuner resume` ends a run as its command would
+    resumed: bool = False  # `settings.out` holds the run so far
 
     def trial_seconds(self, slots: int) -> float | None:
         trained = sum(space.trained for space in self.spaces)

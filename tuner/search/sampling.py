@@ -22,6 +22,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 from optuna.samplers import (
+    BaseGASampler,
     BaseSampler,
     GPSampler,
     NSGAIIISampler,
@@ -31,6 +32,7 @@ from optuna.samplers import (
 )
 from optuna.trial import TrialState
 
+from tuner.search.goal import Directions
 from tuner.search.space import Params, Space, between, is_whole
 from tuner_models.base import Choice, Range
 
@@ -42,7 +44,6 @@ POPULATION = 8  # of each model; Optuna's 50 would leave most searches in their 
 REPEATS = 2  # suggestions that may turn out to be known, before one is drawn at random
 FAILURES = 4  # after which a model that has never worked is given up
 
-Directions = Sequence[Literal["minimize", "maximize"]]
 Turns = Literal["sampler", "trials", "seconds"]  # who picks the model, or what models share equally
 
 
@@ -74,7 +75,8 @@ def distributions(searched: Mapping[str, Range | Choice]) -> dict[str, BaseDistr
 
 def tell(study: optuna.Study, trial: optuna.Trial, told: Told) -> None:
     for name, shortfall in told.shortfalls.items():
-        trial.set_constraint(name, shortfall)
+        if name not in trial.constraints:  # a crash may have left it half told
+            trial.set_constraint(name, shortfall)
     study.tell(trial, told.values)
 
 
@@ -103,6 +105,13 @@ class _Pool:
             self.study.enqueue_trial(params)
         return self.study.ask(self.distributions)
 
+    def recall(self, params: Params) -> optuna.Trial:
+        """A draw of an earlier sitting. A genetic sampler breeds only from those it has marked."""
+        draw = self.ask(params)
+        if isinstance(sampler := self.study.sampler, BaseGASampler):
+            sampler.get_trial_generation(self.study, self.study.get_trials(deepcopy=False)[-1])
+        return draw
+
     def tell(self, draw: optuna.Trial, told: Told | None) -> None:
         if told:
             return tell(self.study, draw, told)
@@ -129,8 +138,11 @@ class _Arm:
     def open(self) -> bool:
         return len(self.tried) < self.space.size and not self.given_up
 
-    def propose(self) -> Proposal:
-        draw = self._draw() if self.tried else self.pool.ask(self.space.defaults())
+    def propose(self, earlier: Params | None = None) -> Proposal:
+        if earlier is not None:
+            draw = self.pool.recall(earlier)
+        else:
+            draw = self._draw() if self.tried else self.pool.ask(self.space.defaults())
         self.tried.add(self._key(draw.params))
         return Proposal(self.space, draw.params, time.time(), draw)
 
@@ -173,11 +185,17 @@ class Proposer:
     def given_up(self) -> list[str]:
         return [name for name, arm in self._arms.items() if arm.given_up]
 
-    def propose(self) -> Proposal | None:
-        """None when there is nothing left to try."""
+    @property
+    def exhausted(self) -> bool:
+        return not any(arm.open for arm in self._arms.values())
+
+    def recall(self, model: str, params: Params) -> Proposal:
+        """Propose what an earlier sitting did, so that it is learnt from and never drawn again."""
+        self._running.append(self._arms[model].propose(params))
+        return self._running[-1]
+
+    def propose(self) -> Proposal:
         arms = [arm for arm in self._arms.values() if arm.open]
-        if not arms:
-            return None
         arm = min(arms, key=lambda arm: len(arm.tried))
         if arm.tried and self._turns == "seconds":
             arm = min(arms, key=self._worker_seconds)

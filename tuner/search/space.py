@@ -40,6 +40,15 @@ class Space:
         """Exactly the product of `values`, with everything else at its default."""
         return cls(*locate(text), {key: Choice(*each) for key, each in values.items()}, {})
 
+    @classmethod
+    def restore(cls, described: Mapping[str, Any]) -> Space:
+        """The inverse of `describe`."""
+        searched = {
+            key: Choice(*mark) if isinstance(mark, list) else Range(**mark)
+            for key, mark in described["searched"].items()
+        }
+        return cls(**{**described, "searched": searched})
+
     @property
     def model(self) -> type[Model]:
         return load_model(self.source)
@@ -92,7 +101,10 @@ class Space:
             )
 
     def describe(self) -> dict[str, Any]:
-        searched = {key: spell(mark) for key, mark in self.searched.items()}
+        searched = {
+            key: list(mark) if isinstance(mark, Choice) else vars(mark)
+            for key, mark in self.searched.items()
+        }
         return vars(self) | {"searched": searched}
 
     def _with(self, key: str, text: str, single: bool) -> Space:

@@ -2,13 +2,13 @@
 
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag
 
 from tuner import machine
 from tuner.search.front import point_to_tell
@@ -22,50 +22,68 @@ STATUS = {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
 class Tracker:
     """Each method sends what MLflow still lacks, so it may be called again after an error."""
 
-    def __init__(self, uri: str, plan: Plan, folder: Path) -> None:
-        self._plan, self._folder = plan, folder
+    def __init__(self, uri: str, plan: Plan, folder: Path, key: str) -> None:
+        self._plan = plan
         self._children: dict[int, str] = {}
+        self._earlier: dict[int, Run] = {}  # children of an earlier sitting, not yet checked
         self._on_front: set[int] = set()
-        self._trials_sent = self._marks_sent = 0
+        self._marks: set[tuple[int, float]] = set()
+        self._trials_sent = 0
         machine.cache_folder().mkdir(parents=True, exist_ok=True)
         # Two searches that create a new store's tables at once would both fail.
         with FileLock(machine.cache_folder() / "mlflow.lock"):
             self._client = MlflowClient(uri)
             self._experiment = self._find_experiment()
-        self._parent = self._client.create_run(
-            self._experiment,
-            _ms(plan.started),
-            {"run_folder": str(folder.resolve()), "fingerprint": plan.task.split.fingerprint},
-            folder.resolve().name,
-        ).info.run_id
+        tags = {
+            "run_key": key,
+            "run_folder": str(folder.resolve()),
+            "fingerprint": plan.task.split.fingerprint,
+            "budget": str(plan.budget),
+        }
+        parent = next(self._runs(f"tags.run_key = '{key}'"), None) if plan.resumed else None
+        if parent:
+            self._reopen(parent.info.run_id, tags)
+        else:
+            name = folder.resolve().name
+            parent = self._client.create_run(self._experiment, _ms(plan.started), tags, name)
+        self._parent, self._fixed = parent.info.run_id, set(parent.data.params)
 
     def send_trials(self, result: Result) -> Iterable[None]:
         """Yields after each trial, so that the caller can tell slow progress from none."""
         on_front = {row.trial.number for row in result.front}
         for trial in result.trials[self._trials_sent :]:
-            self._send_child(trial, result, trial.number in on_front)
+            if not self._adopt(trial):
+                self._send_child(trial, result, trial.number in on_front)
             self._trials_sent += 1
             yield
         for number in on_front ^ self._on_front:
             self._client.set_tag(self._children[number], "on_front", _flag(number in on_front))
             self._on_front ^= {number}
-        marks = list(enumerate(result.history, 1))[self._marks_sent :]
+        marks = [
+            (step, mark)
+            for step, mark in enumerate(result.history, 1)
+            if (step, mark.hypervolume) not in self._marks
+        ]
         if marks:
             metrics = [Metric("hypervolume", m.hypervolume, _ms(m.time), step) for step, m in marks]
             counts = {"front_points": len(result.front), "trials": len(result.trials)}
             self._client.log_batch(self._parent, metrics + _metrics(counts, len(result.history)))
-            self._marks_sent = len(result.history)
+            self._marks |= {(step, mark.hypervolume) for step, mark in marks}
 
     def send_files(self, result: Result, files: Iterable[Path]) -> None:
+        # A parameter cannot change, so the budget, which can be raised, is a tag.
         settings = self._plan.settings.model_dump(mode="json", exclude_none=True)
-        settings |= {"models": [s.name for s in self._plan.spaces], "budget": self._plan.budget}
+        settings["models"] = [space.name for space in self._plan.spaces]
+        params = [p for p in _params(settings) if p.key not in {"trials", "time", *self._fixed}]
         baseline = result.baseline.point.val if result.baseline else {}
         shown = {f"baseline_val_{n}": baseline[n] for n in result.goal.named if n in baseline}
-        self._client.log_batch(self._parent, _metrics(shown, 0), _params(settings))
-        for path in [self._folder / "settings.json", *files]:
+        self._client.log_batch(self._parent, _metrics(shown, 0), params)
+        for path in files:
             self._client.log_artifact(self._parent, str(path))
 
     def finish(self, result: Result) -> None:
+        for number in list(self._earlier):
+            self._drop(number)
         self._client.set_tag(self._parent, "stopped_because", result.reason)
         status = "complete" if result.having("complete") else "failed"
         self._client.set_terminated(
@@ -80,6 +98,42 @@ class Tracker:
         if found.lifecycle_stage != "active":  # a deleted experiment keeps its name taken
             self._client.restore_experiment(found.experiment_id)
         return found.experiment_id
+
+    def _runs(self, query: str) -> Iterator[Run]:
+        token = None
+        while True:
+            page = self._client.search_runs([self._experiment], query, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _reopen(self, parent: str, tags: Mapping[str, str]) -> None:
+        self._client.update_run(parent, "RUNNING")
+        self._client.log_batch(parent, tags=[RunTag(*tag) for tag in tags.items()])
+        history = self._client.get_metric_history(parent, "hypervolume")
+        self._marks = {(each.step, each.value) for each in history}
+        for child in list(self._runs(f"tags.`mlflow.parentRunId` = '{parent}'")):
+            if child.info.status == "RUNNING":  # a crash left it half sent
+                self._client.set_terminated(child.info.run_id, "KILLED")
+                self._client.delete_run(child.info.run_id)
+            elif "trial" in child.data.params:
+                self._earlier[int(child.data.params["trial"])] = child
+
+    def _adopt(self, trial: Trial) -> bool:
+        """Keep the trial's earlier child, unless that is of an attempt which was run again."""
+        if (child := self._earlier.get(trial.number)) is None:
+            return False
+        if (child.info.status, child.info.end_time) != (STATUS[trial.status], _end(trial)):
+            self._drop(trial.number)
+            return False
+        self._children[trial.number] = self._earlier.pop(trial.number).info.run_id
+        if child.data.tags.get("on_front") == _flag(True):
+            self._on_front.add(trial.number)
+        return True
+
+    def _drop(self, number: int) -> None:
+        self._client.delete_run(self._earlier[number].info.run_id)
+        del self._earlier[number]
 
     def _send_child(self, trial: Trial, result: Result, on_front: bool) -> None:
         if trial.number not in self._children:
@@ -99,7 +153,7 @@ class Tracker:
             _params({"model": trial.model, "trial": trial.number, **trial.params}),
             [RunTag(*tag) for tag in tags.items()],
         )
-        self._client.set_terminated(run, STATUS[trial.status], _ms(trial.started + trial.seconds))
+        self._client.set_terminated(run, STATUS[trial.status], _end(trial))
         if on_front:
             self._on_front.add(trial.number)
 
@@ -143,6 +197,10 @@ def _key(name: str) -> str:
 
 def _flag(value: bool) -> str:
     return str(value).lower()
+
+
+def _end(trial: Trial) -> int:
+    return _ms(trial.started + trial.seconds)
 
 
 def _ms(seconds: float) -> int:

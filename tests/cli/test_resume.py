@@ -1,0 +1,27 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.audit.planning import plan_for as audit_for
+from tests.search.driving import sitting
+from tuner.search import cluster, mirror
+from tuner.search.worker import run_job
+
+
+def test_a_folder_that_is_no_run(tuner):
+    status, _, err = tuner("resume", "nowhere")
+    assert status == 2 and "nowhere/settings.json" in err and not Path("nowhere").exists()
+
+
+def test_an_audit_killed_at_its_end_is_written_without_ray(tuner, monkeypatch):
+    for name, value in (mirror.ENVIRONMENT | mirror.IMPATIENCE).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "unknown://")
+    monkeypatch.setattr(cluster, "import_ray", lambda embedded: pytest.fail("Ray was started"))
+    sitting(audit_for(models="itemknn,rp3beta", trials=2, out="my run"), work=run_job)
+
+    status, out, err = tuner("resume", "my run", "--json")
+    assert status == 0 and json.loads(out)["trials"]["complete"] == 2
+    assert "already complete" in err and "tuner resume 'my run' --trials 4" in err
+    assert "ItemKNN" in Path("my run/audit.md").read_text()

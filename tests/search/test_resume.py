@@ -1,0 +1,251 @@
+"""Runs cut short and taken up again, in this process and with no Ray."""
+
+import json
+import shutil
+import time
+from contextlib import closing
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from statistics import median
+
+import optuna
+import pytest
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend
+
+from tests.search.driving import DATA, plan_for, pretend, sitting, toys
+from tuner.data import DataOptions, load, write_split
+from tuner.errors import InputError
+from tuner.search import journal, mirror
+from tuner.search.folder import RunFolder
+from tuner.search.resume import prepare_resume
+from tuner.search.study import Study
+from tuner.search.worker import Outcome
+from tuner.settings import ResumeSettings
+
+RUN = Path("run")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def begin(models=("Bowl",), **flags):
+    return plan_for(models=toys(*models), out=RUN, **flags)
+
+
+def resumed(run=RUN, **flags):
+    return prepare_resume(ResumeSettings(run=run, **flags))
+
+
+def configurations(result):
+    return {trial.number: (trial.model, *trial.params.values()) for trial in result.trials}
+
+
+def edit_settings(change):
+    record = json.loads((RUN / "settings.json").read_text())
+    change(record)
+    (RUN / "settings.json").write_text(json.dumps(record))
+
+
+def test_a_journal_cut_anywhere_resumes_to_exactly_the_budget():
+    flags = {"trials": 4, "require": ["gini>=0.01"], "sampler": "random"}
+    sitting(begin(("Bowl", "Raises"), **flags)).close()
+    path = RUN / "study.journal"
+    whole = path.read_bytes()
+    ends = list(accumulate(map(len, whole.splitlines(keepends=True))))
+    for end in ends[1:]:
+        path.write_bytes(whole[: end - 9])
+        Path(f"{path}.lock").symlink_to(path)
+        before = journal.read(path)[1]
+        kept = {trial.number: vars(trial) for trial in before if trial.status != "stopped"}
+        jobs = []
+        result = sitting(resumed(), jobs=jobs).close()
+
+        after = journal.read(path)[1]
+        assert sorted(job.number for job in jobs if job.number >= 0) == sorted(
+            {0, 1, 2, 3} - {*kept}
+        )
+        assert all(vars(after[number]) == trial for number, trial in kept.items())
+        assert all(after[trial.number].params == trial.params for trial in before)
+        assert len(set(configurations(result).values())) == len(after) == len(result.history) == 4
+        storage = JournalStorage(JournalFileBackend(str(path)))
+        states = optuna.load_study(study_name=journal.STUDY, storage=storage).trials
+        assert all(each.state.is_finished() for each in states)
+
+
+def test_an_interrupted_run_keeps_its_front_and_reruns_what_was_stopped():
+    study = sitting(begin(trials=9, objectives="aplt,gini"), finish=6)
+    study.interrupted = True
+    study.tell(6, Outcome(0.0, 1.0, error="The worker was lost"))
+    first = study.close()
+    assert [trial.number for trial in first.having("stopped")] == [6, 7]
+
+    again = sitting(resumed(), finish=0)
+    assert again.result.history == first.history and again.result.goal == first.goal
+    assert [row.point for row in again.result.front] == [row.point for row in first.front]
+    last = sitting(resumed()).close()
+    assert configurations(first).items() < configurations(last).items()
+    assert len(last.having("complete")) == len(last.trials) == 9
+
+
+def test_trials_that_beat_an_interrupted_baseline_home_are_kept():
+    plan = begin(trials=1)
+    with closing(RunFolder(plan)) as folder:
+        study = Study(plan, folder.journal, lambda result: None)
+        _, first = study.ask(2), study.ask(2)
+        study.tell(0, pretend(first, None, "cpu"))
+        study.close("interrupted")
+    jobs = []
+    result = sitting(resumed(), jobs=jobs).close()
+    assert [job.source for job in jobs] == ["popularity"] and len(result.front) == 1
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
+def test_samplers_relearn(sampler):
+    sitting(begin(sampler=sampler, trials=64)).close()
+    study = sitting(resumed(trials=72))
+    result = study.close()
+    assert len(set(configurations(result).values())) == 72
+    # By chance, the median distance would be 0.25.
+    assert median(abs(trial.params["x"] - 0.7) for trial in result.trials[64:]) < 0.12
+
+
+def test_a_raised_budget_repeats_no_draw_and_is_remembered():
+    sitting(begin(sampler="random", trials=3)).close()
+    sitting(resumed(trials=6), finish=1)
+    result = sitting(resumed()).close()
+    assert len({trial.params["x"] for trial in result.trials}) == 6
+
+
+def test_a_grid_goes_on_to_its_end():
+    sitting(begin(("Small", "popularity"), sampler="grid", set=["x=1,3"]), finish=2)
+    result = sitting(resumed()).close()
+    assert len(set(configurations(result).values())) == len(result.trials) == 4 + 1
+    assert sitting(resumed(trials=50), finish=0).complete
+
+
+def test_time_spent_counts_and_pauses_do_not(monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now)
+    sitting(replace(begin(time="1h"), started=now - 3000), finish=2)
+    now += 86400
+    jobs = []
+    study = sitting(resumed(), finish=1, jobs=jobs)
+    assert jobs[0].deadline == pytest.approx(now + 600, abs=0.01)
+    now += 605
+    assert study.over and "time budget" in study.close().reason
+
+    assert sitting(resumed(time="1h"), finish=0).complete
+    with pytest.raises(InputError, match=r"has spent 60\.1 min"):
+        resumed(time="10m")
+    jobs.clear()
+    sitting(resumed(time="2h"), finish=1, jobs=jobs)
+    assert (jobs[0].number, jobs[0].deadline) == (3, pytest.approx(now + 3595, abs=0.01))
+
+
+def test_a_given_budget_replaces_the_default_one():
+    sitting(begin(), finish=3)
+    assert str(resumed().budget) == "90 s" and str(resumed(trials=7).budget) == "7 trials"
+    with pytest.raises(InputError, match="has begun 5 trials"):
+        resumed(trials=4)
+
+
+@pytest.mark.parametrize("flag", ["data", "groups", "tail"])
+def test_moved_files_are_found_and_changed_ones_refused(flag, tmp_path, monkeypatch):
+    split = load(DataOptions(data=DATA)).split
+    write_split(split, Path("data"))
+    groups = (f"{user},{number % 2}\n" for number, user in enumerate(split.users))
+    Path("groups").write_text("user,group\n" + "".join(groups))
+    Path("tail").write_text("".join(f"{item}\n" for item in split.items[:40]))
+    sitting(begin(data="data", groups="groups", tail="tail", trials=3), finish=1)
+    Path("elsewhere").mkdir()
+    RUN.rename("elsewhere/run")
+    monkeypatch.chdir("elsewhere")
+    assert resumed().resumed
+
+    moved = (tmp_path / flag).rename("moved")
+    assert len(sitting(resumed(**{flag: "moved"})).close().trials) == 3
+    file = moved / "test.tsv" if flag == "data" else moved
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[:-9]))
+    with pytest.raises(InputError, match=f"--{flag} .*moved has changed"):
+        resumed()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda r: r["settings"].update(objectives=["ndcg", "gini"]), "--objectives has changed"),
+        (lambda r: r["settings"].update(seed=1), "--seed has changed from 0 to 1"),
+        (lambda r: r["models"]["Bowl"]["searched"].pop("x"), "their ranges have changed"),
+        (lambda r: r.update(format=7), "has format 7"),
+        (lambda r: r.pop("models"), "not as a search wrote it"),
+    ],
+)
+def test_changed_settings_are_refused_by_name(change, message):
+    sitting(begin(trials=3), finish=1)
+    edit_settings(change)
+    with pytest.raises(InputError, match=message):
+        resumed()
+
+
+def test_a_journal_damaged_before_its_end_is_refused():
+    sitting(begin(trials=3), finish=1)
+    path = RUN / "study.journal"
+    path.write_bytes(path.read_bytes().replace(b"\n", b"?\n", 1))
+    with pytest.raises(InputError, match="damaged"):
+        resumed()
+
+
+def test_two_drivers_cannot_open_one_run():
+    plan = begin(trials=3)
+    with closing(RunFolder(plan)), pytest.raises(InputError, match="in use"):
+        resumed()
+    with pytest.raises(InputError, match="holds a run"):
+        RunFolder(plan)
+    assert len(sitting(resumed()).close().trials) == 3
+
+
+def test_mlflow_follows_the_run_folder(tmp_path, monkeypatch):
+    for name, value in mirror.ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    from mlflow import MlflowClient
+
+    from tuner.search.tracking import Tracker
+
+    def send(result, plan, store):
+        key = json.loads((RUN / "settings.json").read_text())["key"]
+        tracker = Tracker(f"sqlite:///{tmp_path / store}", plan, RUN, key)
+        list(tracker.send_trials(result))
+        tracker.send_files(result, [])
+        tracker.finish(result)
+        client = MlflowClient(f"sqlite:///{tmp_path / store}")
+        runs = client.search_runs([client.get_experiment_by_name("tuner").experiment_id])
+        (parent,) = [run for run in runs if "run_key" in run.data.tags]
+        return client, parent, {run.info.run_name: run for run in runs if run is not parent}, runs
+
+    MlflowClient(f"sqlite:///{tmp_path / 'one.db'}").search_experiments()
+    shutil.copy("one.db", "other.db")
+    plan = begin(trials=5)
+    client, parent, early, _ = send(sitting(plan, finish=3).close("interrupted"), plan, "one.db")
+    half_sent = {"mlflow.parentRunId": parent.info.run_id}
+    client.create_run(parent.info.experiment_id, tags=half_sent, run_name="4-Bowl")
+
+    plan = resumed(trials=8)
+    result = sitting(plan).close()
+    for store in "one.db", "one.db", "other.db":
+        client, now, children, runs = send(result, plan, store)
+        assert [run.info.status for run in runs] == ["FINISHED"] * (1 + 8)
+        assert {name for name, run in children.items() if run.data.tags["on_front"] == "true"} == {
+            f"{row.trial.number}-Bowl" for row in result.front
+        }
+        history = client.get_metric_history(now.info.run_id, "hypervolume")
+        assert sorted(each.step for each in history) == list(range(1, 9))
+        assert now.data.tags["budget"] == "8 trials"
+        same = [now.info.run_id == parent.info.run_id]
+        same += [
+            children[f"{n}-Bowl"].info.run_id == early[f"{n}-Bowl"].info.run_id for n in (0, 2)
+        ]
+        assert same == [store == "one.db"] * 3

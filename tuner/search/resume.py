@@ -1,0 +1,55 @@
+"""From a run folder back to a plan that continues it."""
+
+from dataclasses import replace
+
+from tuner.errors import InputError
+from tuner.search import folder
+from tuner.search.budget import count, duration
+from tuner.search.plan import Plan, prepare
+from tuner.search.space import Space
+from tuner.settings import ResumeSettings, SearchSettings, resolve
+
+
+def prepare_resume(asked: ResumeSettings) -> Plan:
+    """Check that a run can go on, with the settings that it began with and those `asked` for."""
+    record = folder.read_settings(asked.run)
+    try:
+        stored, began_with = dict(record["settings"]), dict(record["versions"])
+        seconds, fair = record["budget"]["seconds"], record["budget"]["fair"]
+        command = record["command"]
+        spaces = [Space.restore(each) for each in record["models"].values()]
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise folder.damaged(asked.run, error) from None
+    settings = resolve(SearchSettings, stored, asked.model_dump(exclude={"run"}, exclude_none=True))
+    with folder.locked(asked.run):
+        # The recorded spaces have --set in them already, and do not depend on today's free memory.
+        plan = prepare(settings.model_copy(update={"set": ()}), spaces)
+        settings = settings.model_copy(update={"out": asked.run})
+        plan = replace(plan, settings=settings, fair=fair, command=command, resumed=True)
+
+        from tuner.search.journal import Journal
+
+        past = Journal(asked.run / folder.JOURNAL, plan).past
+    spent = max((entry.spent for entry in past), default=0.0)
+    if asked.trials and asked.trials < len(past):
+        raise InputError(
+            f"--trials {asked.trials}: the budget is the run's total, and it has begun "
+            f"{count(len(past), 'trial')}. Ask for at least that many."
+        )
+    if asked.time and asked.time < min(spent, seconds or spent):
+        raise InputError(
+            f"--time {duration(asked.time)}: the budget is the run's total, and it has spent "
+            f"{duration(spent)}. Ask for more than that."
+        )
+    stopped = sum(entry.trial.status == "stopped" for entry in past)
+    notes = [
+        *plan.notes,
+        f"Resuming after {duration(spent)}: {count(len(past) - stopped, 'trial')} finished, "
+        f"{stopped} unfinished",
+    ]
+    notes += [
+        f"Note: this run began with {name} {before}, and goes on with {now}"
+        for name, now in folder.versions().items()
+        if (before := began_with.get(name)) != now
+    ]
+    return replace(plan, started=plan.started - spent, notes=notes)
