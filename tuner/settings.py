@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, Validati
 from tuner.data.options import DataOptions
 from tuner.errors import InputError
 from tuner_metrics import parse_metric
+from tuner_metrics.base import MAX_CUTOFF
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
@@ -42,7 +43,7 @@ def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     part = r"(\d+(?:\.\d+)?)([hms]|$)"
-    if not re.fullmatch(f"(?:{part})+", value):
+    if not re.fullmatch(f"(?:{part})+", value) or re.search(r"[hms][\d.]+$", value):
         raise ValueError("a time is a number with h, m or s; write it like 90s, 10m or 1h30m")
     units = {"h": 3600, "m": 60, "s": 1, "": 1}
     return sum(float(number) * units[unit] for number, unit in re.findall(part, value))
@@ -67,8 +68,10 @@ class DataSettings(DataOptions):
 
 
 class EvaluationSettings(DataOptions):
-    metrics: Metrics = Field((), description="Further metrics to report, such as ndcg@10,rmse.")
-    k: int = Field(20, ge=1, description="The length of a list, for metrics with no cut-off.")
+    metrics: Metrics = Field((), description="Further metrics to report, such as ndcg@10.")
+    k: int = Field(
+        20, ge=1, le=MAX_CUTOFF, description="The length of a list, for metrics with no cut-off."
+    )
     protocol: Literal["default", "audit"] = Field("default", description="default or audit.")
     groups: Path | None = Field(None, description="User groups: columns user, group.")
     tail: Path | None = Field(None, description="The tail's items, one id a line.")
@@ -161,7 +164,9 @@ def resolve(kind: type[Settings], config: Mapping[str, Any], flags: Mapping[str,
         if error["type"] == "missing":
             advice = kind.model_fields[str(error["loc"][0])].description
             raise InputError(f"{flag} is needed. {advice}") from None
-        raise InputError(f"{flag} {error['input']}: {broken_rule(errors)}") from None
+        rule = broken_rule(errors)
+        named = rule.startswith(flag)
+        raise InputError(rule if named else f"{flag} {error['input']}: {rule}") from None
 
 
 def broken_rule(errors: ValidationError) -> str:

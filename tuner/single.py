@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from tuner import machine
-from tuner.errors import InputError
+from tuner.errors import InputError, SearchError
 from tuner.search.space import Space, assign
 from tuner.settings import EvaluateSettings, EvaluationSettings, FitSettings
 from tuner_metrics import parse_metric
@@ -14,6 +14,7 @@ from tuner_models.base import Context, Model, Shape
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
+    from pathlib import Path
 
     from tuner.data import Loaded
     from tuner.search.point import Point
@@ -36,7 +37,8 @@ def load_task(settings: EvaluationSettings, metrics: Iterable[str]) -> tuple[Loa
     split = loaded.split
     return loaded, Task(
         split,
-        tuple(dict.fromkeys([*metrics, *settings.metrics])),
+        tuple(dict.fromkeys(metrics)),
+        reported=settings.metrics,
         k=settings.k,
         protocol=settings.protocol,
         tail=read_tail(settings.tail, split, loaded.notes) if settings.tail else None,
@@ -53,6 +55,12 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
         raise InputError(f"--device {settings.device}: it must be cpu, cuda or cuda:N.")
     if settings.recs and (settings.recs.is_dir() or not settings.recs.parent.is_dir()):
         raise InputError(f"--recs {settings.recs}: it must name a file in an existing folder.")
+    if (
+        settings.recs
+        and settings.recs.exists()
+        and any(map(settings.recs.samefile, _inputs(settings)))
+    ):
+        raise InputError(f"--recs {settings.recs} would overwrite an input. Name another file.")
     rating = any(parse_metric(name).task == "rating" for name in settings.metrics)
     usual = "ndcg" if model.tasks[0] == "ranking" and not rating else "rmse"
     loaded, task = load_task(settings, [usual, "ndcg"] if settings.recs else [usual])
@@ -65,9 +73,12 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
     device = _device(settings.device)
     ctx = Context(device, settings.seed, machine.cores(), cache=machine.shared_work())
     pick_epoch = settings.validation and "epochs" not in space.fixed
-    point = fit_once(
-        model, task, ctx, pick_epoch=pick_epoch, strength=settings.strength, recs=settings.recs
-    )
+    try:
+        point = fit_once(
+            model, task, ctx, pick_epoch=pick_epoch, strength=settings.strength, recs=settings.recs
+        )
+    except FloatingPointError as error:
+        raise SearchError(f"{space.name} failed: {error}. A lower lr may help.") from None
     return Fitted(space.name, model, device, point)
 
 
@@ -92,7 +103,21 @@ def evaluate(
     items, scores = read_recs(settings.recs, task.split, longest, loaded.notes)
     for line in loaded.notes:
         say(line)
-    return evaluate_lists(task, items, scores, settings.part)
+    values = evaluate_lists(task, items, scores, settings.part)
+    for name in set(settings.metrics) - values.keys():
+        raise InputError(
+            f"--metrics {name} needs two user groups with {settings.part} items. Check --groups."
+        )
+    if settings.part == "val" and not values["hr"]:
+        say("No list holds a validation item. Lists made for test, as by `fit`, mask them all.")
+    return values
+
+
+def _inputs(settings: FitSettings) -> list[Path]:
+    from tuner.data.sources import find_files
+
+    files = [*(find_files(settings.data) or {}).values(), settings.groups, settings.tail]
+    return [file for file in files if file and file.exists()]
 
 
 def _device(asked: str | None) -> str:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     Formula = Callable[..., Tensor]
 
 Kind = Literal["ranking", "rating", "fit"]
-MAX_CUTOFF = 999_999
+MAX_CUTOFF = 1000
 
 
 @dataclass(frozen=True)

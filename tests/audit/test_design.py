@@ -46,7 +46,12 @@ def test_set_changes_a_grid_and_other_models_may_join():
 
 
 def test_the_papers_objectives_are_measured_whatever_steers():
-    assert set(plan_for(objectives="recall").task.metrics) == {"recall", "ndcg", "aplt", "umad"}
+    assert set(map(str, plan_for(objectives="recall").task.specs)) == {
+        "recall",
+        "ndcg",
+        "aplt",
+        "umad",
+    }
 
 
 @pytest.mark.parametrize("flags", [{"models": "lightgnc"}, {"objectives": "ndcg,nope"}])

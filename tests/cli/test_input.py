@@ -27,6 +27,9 @@ WRONG = {
     "search --require 'aplt>=1.5' --data demo:3000": ["APLT is at most"],
     "search --trials 0": ["--trials 0", "greater than or equal to 1"],
     "search --time soon": ["soon", "10m"],
+    "search --time 1h30": ["1h30", "1h30m"],
+    "search --k 5000": ["--k 5000", "1000"],
+    "search --metrics rmse --data demo:3000": ["rmse", "--objectives"],
     "search --sampler cmaes": ["cmaes", "nsga2"],
     "search --gpus-per-trial 2": ["--gpus-per-trial 2", "1"],
     "search --cpus-per-trial 9999": ["9999", "cores"],
@@ -59,6 +62,29 @@ def test_a_wrong_configuration_file(tuner, text, message):
     Path("search.yaml").write_text(text)
     status, _, err = tuner("search", "--config", "search.yaml")
     assert status == 2 and message in err
+
+
+def test_lists_never_overwrite_the_data(tuner):
+    tuner("data", "demo:3000", "--out", "split")
+    before = Path("split/test.tsv").read_bytes()
+    status, _, err = tuner(
+        "fit", "--model", "popularity", "--data", "split", "--recs", "split/test.tsv"
+    )
+    assert status == 2 and "overwrite" in err
+    assert Path("split/test.tsv").read_bytes() == before
+
+
+def test_data_with_nothing_to_recommend_is_refused(tuner):
+    Path("one.csv").write_text("user,item\n" + "".join(f"u1,i{n}\n" for n in range(20)))
+    status, _, err = tuner("fit", "--model", "popularity", "--data", "one.csv")
+    assert status == 2 and "nothing to recommend" in err
+
+
+def test_a_fit_that_diverges_fails_with_one_line(tuner):
+    status, _, err = tuner(
+        *["fit", "--model", "bprmf", "--data", "demo:3000", "--set", "lr=1e30", "--set", "epochs=3"]
+    )
+    assert status == 1 and "diverged" in err.splitlines()[-1]
 
 
 def test_a_dead_cluster_address_is_refused(tuner):

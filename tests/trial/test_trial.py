@@ -44,7 +44,7 @@ def test_strengths_spread_over_the_whole_range_of_aplt(split):
     aplt = np.array([point.val["aplt"] for point in points])
     assert points[0].strength == 0
     assert 0 <= np.diff(aplt).min() <= np.diff(aplt).max() < 0.2
-    assert 0.95 * task.tail_cap < aplt[-1] <= task.tail_cap
+    assert 0.95 * task.tail_cap() < aplt[-1] <= task.tail_cap()
 
 
 def test_a_point_is_reproduced_by_its_strength_and_by_its_lists(split, tmp_path):
@@ -96,6 +96,18 @@ def test_metrics_that_the_data_cannot_give_are_refused(split):
         Task(replace(split, has_ratings=False), ("rmse",))
     with pytest.raises(InputError, match="two user groups"):
         Task(split, ("umad",), groups=np.zeros(len(split.users), int))
+
+
+def test_reported_metrics_change_nothing(split):
+    (plain,) = run_trial(EASE, Task(split, ("ndcg",)), Context())
+    (wider,) = run_trial(EASE, Task(split, ("ndcg",), reported=("aplt@50",)), Context())
+    assert [point.val["ndcg"] for point in wider] == [plain[0].val["ndcg"]]
+    assert "aplt@50" in wider[0].val
+
+
+def test_the_tail_cap_follows_the_cut_off(split):
+    task = Task(split, tail=(np.arange(split.train.shape[1]) < 3).astype(float))
+    assert (task.tail_cap(), task.tail_cap(5), task.tail_cap(2)) == (0.15, 0.6, 1)
 
 
 def test_the_cache_keeps_what_was_used_last(split, tmp_path):

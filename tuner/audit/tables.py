@@ -96,7 +96,7 @@ def _best_values(cells: pd.DataFrame, titles: list[str], *, by_taxonomy: bool) -
             if by_taxonomy and text != EMPTY:
                 text = f"{f'**{text}**' if leads[cell.Index] else text} ({label(cell.model)})"
             rows[-1].append(text)
-    return _markdown([*titles, "Trials", *map(heading, METRICS)], rows)
+    return _markdown([*titles, "Feasible trials", *map(heading, METRICS)], rows)
 
 
 def _markdown(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

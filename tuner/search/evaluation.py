@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tuner_metrics import METRICS, parse_metric, rating
+from tuner_metrics import METRICS, rating
 from tuner_metrics.population import pair_rows
 from tuner_metrics.ranking import Judge
 from tuner_models import ops, rerank
@@ -56,7 +56,7 @@ class Evaluator:
     def measure(self, items: Tensor, scores: Tensor, part: str) -> list[Values]:
         """Every ranking metric that the part allows, for each of [sets, users, length] lists."""
         judge = self._judges[part]
-        asked = [name for name in self._task.metrics if parse_metric(name).name in judge.names]
+        asked = [str(spec) for spec in self._task.specs if spec.name in judge.names]
         names = list(dict.fromkeys([*judge.names, *asked]))
         if not names:
             return [{} for _ in items]

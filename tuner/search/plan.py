@@ -57,7 +57,7 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
     """Check the settings and read the data. `spaces` stands in for `--models`."""
     started = time.time()
     goal = Goal.parse(settings.objectives, settings.require, settings.k)
-    metrics = [*goal.metrics, *settings.metrics]
+    metrics = goal.metrics
     _check_flags(settings)
     named = spaces or [Space.of(text) for text in dict.fromkeys(settings.models)]
     spaces, left_out = _suitable(named, metrics)
@@ -157,18 +157,20 @@ def _check_address(address: str) -> None:
 
 
 def _tail_cap(task: Task, goal: Goal) -> list[str]:
-    if not any(parse_metric(name).name == "aplt" for name in goal.named):
-        return []
+    caps = {
+        name: task.tail_cap(spec.cutoff)
+        for name in goal.named
+        if (spec := parse_metric(name)).name == "aplt"
+    }
     for each in goal.constraints:
-        if (
-            parse_metric(each.metric).name == "aplt"
-            and each.at_least
-            and each.bound > task.tail_cap
-        ):
+        if each.at_least and each.bound > caps.get(each.metric, math.inf):
             raise InputError(
-                f"--require {each}: APLT is at most {task.tail_cap:.4f} on this data. "
-                "Ask for less, or list the tail with --tail."
+                f"--require {each}: APLT is at most {caps[each.metric]:.4f} on this data. "
+                "Ask for less, or give a larger tail with --tail."
             )
-    if task.tail_cap >= 1:
-        return []
-    return [f"APLT is at most {task.tail_cap:.4f} here, as items tied at the cut share the tail"]
+    why = "too few items are wholly in the tail"
+    return [
+        f"{name.upper()} is at most {cap:.4f} here, as {why}"
+        for name, cap in caps.items()
+        if cap < 1
+    ]

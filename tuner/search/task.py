@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Task:
-    """`metrics` are those asked for by name; a point also carries all others that apply, at k."""
+    """`metrics` steer a trial. Points also carry `reported`, and all others that apply, at k."""
 
     def __init__(
         self,
@@ -27,10 +27,11 @@ class Task:
         protocol: str = "default",
         tail: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        reported: tuple[str, ...] = (),
     ) -> None:
         self.split, self.k, self.protocol = split, k, protocol
-        self.specs = tuple(parse_metric(name) for name in metrics)
-        self.metrics = tuple(metrics)
+        self.specs = tuple(parse_metric(name) for name in (*metrics, *reported))
+        self.metrics, self.reported = tuple(metrics), reported
         self.tail = tail_membership(split.train) if tail is None else tail
         self.groups = user_groups(split.train, protocol) if groups is None else groups
         self._evaluators: dict[tuple[str, int], Evaluator] = {}
@@ -39,7 +40,7 @@ class Task:
     @property
     def rates(self) -> bool:
         """Whether models are fitted to predict ratings."""
-        return any(spec.task == "rating" for spec in self.specs)
+        return any(parse_metric(name).task == "rating" for name in self.metrics)
 
     @property
     def ranks(self) -> bool:
@@ -51,10 +52,11 @@ class Task:
         longest = max([self.k, *(spec.cutoff or 0 for spec in self.specs)])
         return min(longest, self.split.train.shape[1])
 
-    @property
-    def tail_cap(self) -> float:
-        """The most that APLT can be at k."""
-        return float(np.sort(self.tail)[-self.k :].mean())
+    def tail_cap(self, cutoff: int | None = None) -> float:
+        """The most that APLT can be on validation. A user who has most items gets a short list."""
+        train = self.split.train
+        shortest = max(1, train.shape[1] - np.diff(train.indptr).max())
+        return float(np.sort(self.tail)[-min(cutoff or self.k, shortest) :].mean())
 
     def evaluator(self, device: str) -> Evaluator:
         """Kept for this thread's later trials. Threads share none, as each has its own stream."""
@@ -70,7 +72,18 @@ class Task:
 
     def _check(self) -> None:
         deciding = self.split.val if self.split.val.nnz else self.split.test
+        users, items = self.split.train.shape
+        if self.ranks and self.split.train.nnz == users * items:
+            raise InputError(
+                f"Every user has every one of the {items} items in train, so there is nothing to "
+                "recommend. Check the columns with `tuner data`, or use more data."
+            )
         for spec in self.specs:
+            if spec.task == "rating" and not self.rates:
+                raise InputError(
+                    f"--metrics {spec}: models predict ratings only when that is asked of them. "
+                    f"Put {spec} in --objectives or --require, or leave it out."
+                )
             if spec.task == "rating" and not self.split.has_ratings:
                 raise InputError(
                     f"{spec} compares ratings, and this data has none. Name a rating column with "

@@ -39,7 +39,7 @@ def run_trial(
     deadline: float | None = None,
 ) -> Iterator[list[Point]]:
     """The points of each evaluated epoch. `deadline`, a `time.time()`, ends training early."""
-    if all(spec.accuracy or spec.task != "ranking" for spec in task.specs):
+    if all(spec.accuracy or spec.task != "ranking" for spec in map(parse_metric, task.metrics)):
         strengths = 1  # nothing that was asked for would gain from a bonus
     for points, _ in _evaluated(model, task, ctx, evaluations, strengths, deadline):
         yield points

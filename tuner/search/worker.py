@@ -68,4 +68,4 @@ def _within_reach(task: Task, space: Space) -> Task:
     metrics = tuple(name for name in task.metrics if not space.lacks([name]))
     if metrics == task.metrics:
         return task
-    return Task(task.split, metrics, task.k, task.protocol, task.tail, task.groups)
+    return Task(task.split, metrics, task.k, task.protocol, task.tail, task.groups, task.reported)

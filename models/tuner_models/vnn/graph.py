@@ -109,7 +109,11 @@ def penalty(covariance: Covariance, neighbours: int, cache: Cache) -> float:
         return {"sizes": np.maximum(sizes[:: covariance.nodes], covariance.one_sample / 4 or 1.0)}
 
     sizes = cache.get(covariance.signals, ("vnn.ladder", *covariance.key), ladder)["sizes"]
-    return float(2 ** (np.round(4 * np.log2(float(sizes[min(neighbours, len(sizes) - 1)]))) / 4))
+    return on_ladder(float(sizes[min(neighbours, len(sizes) - 1)]))
+
+
+def on_ladder(lam: float) -> float:
+    return 2 ** (round(4 * math.log2(lam)) / 4)
 
 
 @dataclass(frozen=True)

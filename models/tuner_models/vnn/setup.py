@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from scipy.sparse import csr_array
@@ -10,7 +11,7 @@ from torch import Tensor
 from tuner_models import ops
 from tuner_models.base import Context, Shape
 from tuner_models.ops.degrees import graph_sparsity
-from tuner_models.vnn.graph import Covariance, Graph, penalty
+from tuner_models.vnn.graph import Covariance, Graph, on_ladder, penalty
 from tuner_models.vnn.network import Inputs, Network
 from tuner_models.vnn.practice import Practice
 from tuner_models.vnn.scorer import Filtered
@@ -80,7 +81,9 @@ class Setup:
         )
         if lam is None:
             lam = penalty(covariance, model.neighbours, ctx.cache)
-        graph = Graph.of(covariance, model.graph, lam, ctx.cache, warm=model.lam is not None)
+        # Decided by λ alone, so that a derived λ that is passed back gives the same graph.
+        warm = lam > 0 and not math.isclose(lam, on_ladder(lam))
+        graph = Graph.of(covariance, model.graph, lam, ctx.cache, warm)
         inputs = Inputs.of(graph.shift(model.graph, model.shift), signals, baseline, ctx.device)
         return View(baseline, signals, inputs, graph.facts)
 
