@@ -1,5 +1,6 @@
 """The command line. Each command is a small module over a function that Python can call too."""
 
+import os
 import sys
 
 import typer
@@ -27,6 +28,8 @@ app.command("list")(listing.listing)
 
 
 def main() -> None:
+    # torch's idle threads would spin, which makes a fit ten times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app(prog_name="tuner")
     except (InputError, SearchError, OSError) as error:

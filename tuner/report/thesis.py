@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, SymmetricalLogLocator
 
 Cells = dict[str, str]
 
@@ -29,6 +30,7 @@ def plot_lambda(run_folder: Path) -> list[Path]:
     accuracy = RMSE if trials[0].get("val_rmse") else NDCG
     panels = figure.subplots(2, 2, sharex=True)
     panels[0, 0].set_yscale("symlog", linthresh=1)
+    panels[0, 0].yaxis.set_major_locator(SymmetricalLogLocator(base=10, linthresh=1, subs=(1, 3)))
     for axes, (label, series) in zip(panels.flat, [*SIZE, accuracy], strict=True):
         for graph, colour in COLOURS.items():
             for column, name, marker in series:
@@ -38,8 +40,11 @@ def plot_lambda(run_folder: Path) -> list[Path]:
                     axes.scatter(x, y, 22, colour, marker=marker, label=f"{graph} {name}".strip())
         axes.set(xscale="log", xlabel="λ", ylabel=label)
         axes.spines[["top", "right"]].set_visible(False)
-        if axes.collections:
-            axes.legend(fontsize=8)
+    for axis in panels[0, 0].xaxis, panels[0, 0].yaxis:
+        axis.set_major_formatter("{x:,g}")
+        axis.set_minor_formatter(NullFormatter())
+    panels[0, 0].xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    figure.legend(*panels[1, 1].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     path = run_folder / "lambda.png"
     figure.savefig(path)
     return [path]
