@@ -99,8 +99,7 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
         notes.append(f"Budget: {budget}; the grid has {size:,.0f} configurations")
     else:
         notes.append(f"Budget: {budget}")
-    rating = any(parse_metric(name).task == "rating" for name in goal.metrics)
-    baseline = "biases" if rating else "popularity"
+    baseline = "biases" if task.rates else "popularity"
     return Plan(settings, loaded.name, task, goal, spaces, baseline, budget, started, notes)
 
 

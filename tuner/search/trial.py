@@ -98,11 +98,8 @@ def _evaluated(
     epochs = getattr(model, "epochs", 0)
     shares = (FIRST_EVALUATION ** (i / max(evaluations - 1, 1)) for i in range(evaluations))
     due = {math.ceil(epochs * share - 1e-9) for share in shares}
-    plateau, seconds, evaluating = (
-        _Plateau(model.earliest_stop(Shape.of(task.split.train))),
-        0.0,
-        0.0,
-    )
+    plateau = _Plateau(model.earliest_stop(Shape.of(task.split.train)))
+    seconds = evaluating = 0.0
     fit: Any = model.fit(task.split.train, ctx)
     with ops.selected(ctx.device), closing(fit):
         started = time.time()
