@@ -23,8 +23,13 @@ _TAIL = Schema(("item",), (), "A tail file has one item id a line.")
 _RECS = Schema(("user", "item", "score"), (), "A file of lists has the columns user, item, score.")
 
 
-def read_groups(path: str | Path, split: Split, notes: list[str] | None = None) -> np.ndarray:
-    """Each user's group, numbered from 0 in the order of the labels; -1 for a user with none."""
+def read_groups(
+    path: str | Path, split: Split, notes: list[str] | None = None, names: list[str] | None = None
+) -> np.ndarray:
+    """Each user's group, numbered from 0 in the order of the labels; -1 for a user with none.
+
+    `names`, if given, is filled with the label of each group.
+    """
     with open_table(Path(path), _GROUPS) as table:
         table.drop(f'lower("group") in {MISSING}', "without a group")
         table.refuse(
@@ -39,10 +44,15 @@ def read_groups(path: str | Path, split: Split, notes: list[str] | None = None) 
     with suppress(ValueError):
         keys = keys.astype(float)  # so that 10 follows 9, and 1.0 is 1
     label = label[user >= 0]
-    _, first, group = np.unique(keys[label], return_index=True, return_inverse=True)
+    # Of one group's spellings the first in text order names it, whatever the order of the rows.
+    used = np.unique(label)
+    distinct, first = np.unique(keys[used], return_index=True)
+    spelled = labels[used[first]].tolist()
+    if names is not None:
+        names[:] = spelled
     groups = np.full(len(split.users), -1, np.int64)
-    groups[user[user >= 0]] = group
-    sizes = zip(labels[label[first]][:12], np.bincount(groups[groups >= 0]), strict=False)
+    groups[user[user >= 0]] = np.searchsorted(distinct, keys[label])
+    sizes = zip(spelled[:12], np.bincount(groups[groups >= 0]), strict=False)
     _note(notes, path, len(first), f"groups: {', '.join(f'{name} ({n:,})' for name, n in sizes)}")
     _note(notes, path, (groups < 0).sum(), "users have no group")
     return groups
