@@ -1,0 +1,1 @@
+"""What `tuner.search` and `tuner.open_run` do, for scripts and notebooks."""

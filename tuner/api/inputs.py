@@ -1,0 +1,189 @@
+"""Data in memory as Parquet files, which a search, a resume and an export can all read."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from tuner.data.columns import INTERACTIONS, assign_roles, parse_columns
+from tuner.data.options import MAX_ROWS, DataOptions
+from tuner.errors import InputError
+from tuner.settings import resolve
+
+Settings = dict[str, Any]
+
+
+def frames_of(settings: Settings) -> dict[str, pd.DataFrame]:
+    """A frame for each input that is not a path. The settings that this uses up are removed."""
+    frames = {}
+    data, groups, tail = (settings.get(name) for name in ("data", "groups", "tail"))
+    if not _is_path(data):
+        table = _table(data, settings)
+        frames["data"] = _interactions(table, settings.pop("columns", None))
+    if not _is_path(groups):
+        frames["groups"] = _groups(groups)
+    if not _is_path(tail):
+        if not isinstance(tail, Iterable) or isinstance(tail, pd.DataFrame):
+            raise InputError(f"tail is a {type(tail).__name__}. Give a path or a list of item ids.")
+        items = tail.tolist() if hasattr(tail, "tolist") else list(tail)
+        frames["tail"] = pd.DataFrame({"item": _text(pd.Series(items))})
+    return frames
+
+
+def save(frame: pd.DataFrame, name: str, folder: Path) -> tuple[Path, bool]:
+    """The file, and whether it is new. It is named by its content, so it replaces nothing else."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            frame.to_parquet(part := Path(scratch, name), index=False)
+            with part.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            path = folder / f"{name}-{digest[:12]}.parquet"
+            new = not path.exists()
+            return part.replace(path), new
+    except OSError as error:
+        raise InputError(
+            f"Cannot save the {name} in {folder}: {error.strerror}. Name another place with out=."
+        ) from None
+
+
+def _is_path(value: Any) -> bool:
+    return value is None or isinstance(value, str | os.PathLike)
+
+
+def _table(data: Any, settings: Settings) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        levels = [name for name in data.index.names if name and name not in data.columns]
+        return data.reset_index(levels) if levels else data
+    if sparse.issparse(data) and data.ndim == 2:
+        return _of_matrix(data)
+    graphs = sys.modules.get("torch_geometric.data")  # whoever has a graph has imported it
+    if graphs and isinstance(data, graphs.HeteroData):
+        return _of_typed_graph(data, settings.pop("edge_type", None))
+    if graphs and isinstance(data, graphs.Data):
+        return _of_graph(data)
+    raise InputError(
+        f"data is a {type(data).__name__}. Give a path, a pandas frame, a SciPy sparse matrix of "
+        "users by items, or a PyG Data or HeteroData."
+    )
+
+
+def _of_matrix(matrix: Any) -> pd.DataFrame:
+    """Equal matrices give equal data, however they store their zeros and repeated entries."""
+    entries = sparse.coo_array(matrix, copy=True)
+    entries.sum_duplicates()
+    entries.eliminate_zeros()
+    frame = pd.DataFrame({"user": entries.row, "item": entries.col})
+    return frame if (entries.data == 1).all() else frame.assign(rating=entries.data)
+
+
+def _of_typed_graph(graph: Any, edge_type: Any) -> pd.DataFrame:
+    between = [kind for kind in graph.edge_types if kind[0] != kind[2]]
+    if edge_type is None:
+        forward = [kind for kind in between if not kind[1].startswith("rev_")]
+        fitting = [kind for kind in forward if kind[0] == "user"] or forward
+    else:
+        fitting = [kind for kind in between if edge_type in (kind, list(kind), kind[1])]
+    if len(fitting) != 1:
+        raise InputError(
+            f"The graph has the edge types {graph.edge_types}, and exactly one must lead from "
+            "users to items. Name it, as in edge_type=('user', 'rates', 'item')."
+        )
+    edges = _edges(graph[fitting[0]])
+    backwards = fitting[0][2] == "user"
+    return edges.rename(columns={"user": "item", "item": "user"}) if backwards else edges
+
+
+def _of_graph(graph: Any) -> pd.DataFrame:
+    edges = _edges(graph)
+    if "num_users" not in graph:
+        if edges["user"].isin(edges["item"]).any():
+            raise InputError(
+                "Some nodes of the graph have edges both in and out, so it is unclear which are "
+                "users. If users come first, set graph.num_users; else give a HeteroData."
+            )
+        return edges
+    ends, users = np.sort(edges[["user", "item"]].to_numpy(), axis=1), int(graph.num_users)
+    if not ((ends[:, 0] < users) & (ends[:, 1] >= users)).all():
+        raise InputError(
+            f"With num_users = {users}, some edges do not join a user to an item. Number the "
+            "users first and the items after them, or give a HeteroData."
+        )
+    return edges.assign(user=ends[:, 0], item=ends[:, 1] - users).drop_duplicates()
+
+
+def _edges(store: Any) -> pd.DataFrame:
+    """`edge_index`, with every attribute that has one number for each edge."""
+    if "edge_index" not in store:
+        raise InputError("The graph has no edge_index. Give it one, from users to items.")
+    user, item = store.edge_index.numpy(force=True)
+    columns = {
+        name: value.numpy(force=True).ravel()
+        for name in store.edge_attrs()
+        if getattr(value := store[name], "shape", None) in ((len(user),), (len(user), 1))
+        and hasattr(value, "numpy")
+    }
+    # PyG's MovieLens keeps its ratings there. With edge_label_index, they are of other edges.
+    if "edge_label" in columns and "rating" not in columns and "edge_label_index" not in store:
+        columns["rating"] = columns.pop("edge_label")
+    return pd.DataFrame(columns | {"user": user, "item": item})
+
+
+def _interactions(table: pd.DataFrame, columns: Any) -> pd.DataFrame:
+    """Only the columns that have a role, so that nothing else about the users is copied."""
+    if not 0 < len(table) <= MAX_ROWS:
+        raise InputError(f"The data has {len(table):,} rows. Give 1 to {MAX_ROWS:,} interactions.")
+    labels = list(table.columns)
+    if isinstance(columns, Mapping):  # by position, since a label may be a number or hold a comma
+        columns = {
+            role: labels.index(label) + 1 if label in labels else label
+            for role, label in columns.items()
+        }
+    chosen = parse_columns(resolve(DataOptions, {}, {"columns": columns}).columns)
+    header = [str(label) for label in labels]
+    roles = assign_roles(Path("the frame"), INTERACTIONS, chosen, header, [], len(header))
+    kept = {role: table.iloc[:, index].reset_index(drop=True) for role, index in roles.items()}
+    return pd.DataFrame(
+        {role: (_text if role in ("user", "item") else _value)(each) for role, each in kept.items()}
+    )
+
+
+def _groups(groups: Any) -> pd.DataFrame:
+    if isinstance(groups, Mapping | pd.Series):
+        groups = pd.DataFrame(list(groups.items()), columns=["user", "group"])
+    if not isinstance(groups, pd.DataFrame) or groups.shape[1] != 2:
+        raise InputError(
+            "groups must be a path, a dict or Series from user to group, or a frame with just the "
+            "columns user and group."
+        )
+    return pd.DataFrame({str(name): _text(column) for name, column in groups.items()})
+
+
+def _text(ids: pd.Series) -> pd.Series:
+    """One missing value makes pandas hold whole numbers as floats; they are still 7, not 7.0."""
+    if ids.dtype.kind == "f" and (ids.dropna() % 1 == 0).all():
+        exact = 2 ** (np.finfo(getattr(ids.dtype, "numpy_dtype", ids.dtype)).nmant + 1)
+        if (ids.abs() >= exact).any():
+            raise InputError(
+                f"The column {ids.name!r} holds ids as floats that are too long to be exact, "
+                "which merges different ids. Read it as text."
+            )
+        ids = ids.astype("Int64")
+    return ids.astype("string")
+
+
+def _value(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "M":
+        return pd.to_datetime(column, utc=True).dt.tz_localize(None)
+    if column.dtype.kind in "iuf":
+        return column
+    return column.astype("Float32" if column.dtype.kind == "b" else "string")

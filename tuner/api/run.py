@@ -1,0 +1,125 @@
+"""A run folder as frames and a plot, with its export and its resumption."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tuner.api.child import call
+from tuner.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from tuner.export.recommender import Recommender
+    from tuner.search.record import Row
+
+
+def start(data: Any, *, quiet: bool = False, **settings: Any) -> Run:
+    """What calling `tuner.search` does."""
+    from tuner.api import inputs
+
+    settings["data"] = data
+    beside = Path(settings["out"]).absolute().parent if settings.get("out") else Path("runs")
+    created = []
+    try:
+        for name, frame in inputs.frames_of(settings).items():
+            settings[name], new = inputs.save(frame, name, beside)
+            created += [settings[name]] * new
+        return Run(Path(call("search", settings, quiet)["run"]))
+    except InputError:
+        for path in created:  # no run refers to them
+            path.unlink()
+        raise
+
+
+def open_run(path: str | Path) -> Run:
+    """Read the folder that a search or an audit left, finished or not. Needs none of its data."""
+    return Run(Path(path).expanduser())
+
+
+class Run:
+    """A search as it stood when it was opened. The frames have the columns of points.csv."""
+
+    def __init__(self, path: Path) -> None:
+        from tuner.search import stored
+
+        self.path = path.absolute()
+        self._stored = stored.open_run(self.path)
+        self._result = self._stored.result
+
+    def __repr__(self) -> str:
+        trials, front = len(self._result.having("complete")), len(self._result.front)
+        return f"<Run {self.path}: {trials} complete trials, {front} points on the front>"
+
+    @cached_property
+    def front(self) -> pd.DataFrame:
+        """The feasible points that nothing beats on validation, best first."""
+        return self._frame(self._result.front)
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """Every point of every complete trial."""
+        return self._frame(self._result.rows())
+
+    @cached_property
+    def baseline(self) -> pd.DataFrame:
+        return self._frame(filter(None, [self._result.baseline]))
+
+    @property
+    def hypervolume(self) -> float:
+        """The front's, on validation."""
+        return self._result.hypervolume("val")
+
+    def plot(self, path: str | Path | None = None) -> Figure:
+        """The front as a matplotlib figure. `path` saves it, in the format of its suffix."""
+        from tuner.report import plots
+
+        drawn = self._result, self._stored.record["data"]["name"], self._stored.settings.k
+        figure = plots.front_figure(*drawn)
+        if path is not None:
+            figure.savefig(path)
+        # A notebook shows figures by itself only once pyplot has been used.
+        figure._repr_png_ = partial(_as_png, figure)  # type: ignore[attr-defined]
+        return figure
+
+    def export(
+        self,
+        out: str | Path,
+        require: str | Sequence[str] = (),
+        *,
+        quiet: bool = False,
+        **settings: Any,
+    ) -> Recommender:
+        """Save the best point that meets `require`, and load it. Keywords are `export`'s flags."""
+        from tuner.export.recommender import load
+
+        about = call("export", {"run": self.path, "out": out, "require": require} | settings, quiet)
+        for warning in about["warnings"] if quiet else ():
+            warnings.warn(warning, stacklevel=2)
+        return load(out)
+
+    def resume(self, *, quiet: bool = False, **settings: Any) -> Run:
+        """Finish the run, or raise its total `trials` or `time`. Returns it as it is then."""
+        call("resume", {"run": self.path} | settings, quiet)
+        return Run(self.path)
+
+    def _frame(self, rows: Iterable[Row]) -> pd.DataFrame:
+        import pandas as pd
+
+        from tuner.export.choice import index_of
+        from tuner.report import tables
+
+        names = tables.columns(self._result.goal, list(self._result.rows()))
+        records = [tables.cells(row) | {"point": index_of(row)} for row in rows]
+        return pd.DataFrame(records, columns=list(dict.fromkeys(["trial", "point", *names])))
+
+
+def _as_png(figure: Figure) -> bytes:
+    figure.savefig(image := io.BytesIO(), format="png")
+    return image.getvalue()

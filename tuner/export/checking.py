@@ -1,0 +1,74 @@
+"""Whether an export, read back from its files, does what the search recorded."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tuner.export.choice import missed
+from tuner.export.recommender import Recommender
+from tuner.search.goal import Constraint
+from tuner.search.task import Task
+from tuner.search.trial import evaluate_lists
+from tuner_metrics import parse_metric
+
+TOLERANCE = 1e-5  # as a share of the value
+
+
+def check(model: Recommender, task: Task, conditions: Sequence[Constraint]) -> dict[str, Any]:
+    """`reproduced` is None after a refit, which leaves nothing to measure accuracy on."""
+    about, warnings = model.about, []
+    measured = {} if about["refit"] else _validation(model, task)
+    recorded = about["val"]
+    changed = [
+        name
+        for name in dict.fromkeys([*about["objectives"], *measured])
+        if name in recorded
+        and name in measured
+        and not math.isclose(measured[name], recorded[name], rel_tol=TOLERANCE, abs_tol=1e-9)
+    ]
+    if changed:
+        values = [f"{name} is {measured[name]:.6g}, not {recorded[name]:.6g}" for name in changed]
+        warnings.append(
+            f"The export does not reproduce its recorded validation values: {'; '.join(values[:3])}"
+            ". Another device or library version, or a change to the groups, the tail or a "
+            "plug-in, can cause that."
+        )
+    if unmet := missed(conditions, recorded | measured):
+        warnings.append(f"On validation it misses {' and '.join(map(str, unmet))}.")
+    exposure = _exposure(model, [*about["objectives"], *(each.metric for each in conditions)])
+    warnings += [
+        f"The lists that it serves have {each.metric} {exposure[each.metric]:.4f}, which misses "
+        f"{each}. Export again with a margin in --require."
+        for each in missed([each for each in conditions if each.metric in exposure], exposure)
+        if each not in unmet
+    ]
+    return {
+        "reproduced": None if about["refit"] else not changed,
+        "retrained_val": measured,
+        "served": exposure,
+        "warnings": warnings,
+    }
+
+
+def _validation(model: Recommender, task: Task) -> dict[str, float]:
+    values = evaluate_lists(task, *model.lists(model.users, part="val"), "val")
+    if model.about["ratings"]:
+        evaluator = task.evaluator("cpu")
+        values |= evaluator.rate(evaluator.predictions(model.scorer))["val"]
+    return {name: value for name, value in values.items() if math.isfinite(value)}
+
+
+def _exposure(model: Recommender, metrics: Sequence[str]) -> dict[str, float]:
+    """APLT of the lists as served, which mask more than validation does. It needs no truth."""
+    cutoffs = {name: spec.cutoff for name in metrics if (spec := parse_metric(name)).name == "aplt"}
+    if not cutoffs:
+        return {}
+    items, _ = model.lists(model.users)
+    exposure = {}
+    for name, cutoff in cutoffs.items():
+        top = items[:, : cutoff or model.about["k"]]
+        lengths, in_tail = (top >= 0).sum(1), np.append(model.tail, 0)[top].sum(1)
+        exposure[name] = float(np.mean(in_tail / lengths.clip(min=1)))
+    return exposure

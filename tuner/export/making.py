@@ -1,0 +1,151 @@
+"""From a run folder to an export: choose a point, train it again, save it and check it."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tuner import machine, single
+from tuner.errors import InputError, SearchError
+from tuner.export import saved
+from tuner.export.choice import choose, conditions_of, index_of
+from tuner.export.options import ExportSettings
+from tuner.search.record import BASELINE, Row
+from tuner.search.space import Space
+from tuner_models.base import Context, Model, Shape
+
+if TYPE_CHECKING:
+    from tuner.search.goal import Constraint
+    from tuner.search.stored import Stored
+    from tuner.search.task import Task
+    from tuner.settings import SearchSettings
+
+
+def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None) -> dict[str, Any]:
+    """Write the export, and return the content of its export.json."""
+    from tuner.search.stored import open_run
+
+    _check_empty(asked.out)
+    single.check_device(asked.device)
+    stored = open_run(asked.run)
+    moved = asked.model_dump(include={"data", "groups", "tail"}, exclude_none=True)
+    settings = stored.settings.model_copy(update=moved)
+    conditions = conditions_of(asked.require, settings.k)
+    row = choose(stored.result, conditions, asked.trial, asked.point)
+    conditions = list(dict.fromkeys([*conditions, *stored.result.goal.constraints]))
+    model, task = _model(stored, row), _same_task(stored, settings)
+
+    from tuner.export import checking, retraining
+    from tuner.export.recommender import load
+
+    if asked.refit:
+        task = retraining.on_all_data(task, settings)
+    machine.check_memory(row.trial.model, model, Shape.of(task.split.train))
+    device = single.choose_device(asked.device or ("cpu" if settings.gpus_per_trial == 0 else None))
+    # The number of threads can change the order of a sum, and so a tie in a list.
+    threads = machine.cores() if asked.refit else min(settings.cpus_per_trial, machine.cores())
+    ctx = Context(device, settings.seed, threads, cache=machine.shared_work())
+    about = _about(stored, settings, row, model, conditions) | {"refit": asked.refit}
+    with _filling(asked.out) as scratch:
+        say(f"Training {describe(about)}, on {'all the data' if asked.refit else 'train'}")
+        try:
+            saved.write(scratch, retraining.retrain(model, task, ctx, row.point, about))
+        except FloatingPointError as error:
+            raise SearchError(f"{row.trial.model} failed: {error}. Export another point.") from None
+        written = load(scratch)
+        about = written.about | checking.check(written, task, conditions)
+        saved.write_about(scratch, about)
+    return about
+
+
+def describe(about: Mapping[str, Any]) -> str:
+    epoch = f", epoch {about['epoch']}" if about["epoch"] else ""
+    return (
+        f"{about['model']} (trial {about['trial']}, point {about['point']}{epoch}, "
+        f"strength {about['strength']:g})"
+    )
+
+
+def _model(stored: Stored, row: Row) -> Model:
+    trial = row.trial
+    spaces = [Space.of(trial.model)] if trial.number == BASELINE else stored.spaces
+    (space,) = [space for space in spaces if space.name == trial.model]
+    return space.build({key: v for key, v in trial.params.items() if key not in space.fixed})
+
+
+def _same_task(stored: Stored, settings: SearchSettings) -> Task:
+    try:
+        _, task = single.load_task(settings, stored.result.goal.metrics)
+    except InputError as error:
+        raise InputError(
+            f"{error} An export reads the run's inputs again; --data, --groups and --tail say "
+            "where they are now."
+        ) from None
+    now, before = task.split.fingerprint, stored.record["data"]["fingerprint"]
+    if now != before:
+        raise InputError(
+            f"{settings.data} is not the data that this run searched: its fingerprint is {now}, "
+            f"and the run's is {before}. Give the original with --data, or search again."
+        )
+    return task
+
+
+def _about(
+    stored: Stored,
+    settings: SearchSettings,
+    row: Row,
+    model: Model,
+    conditions: Sequence[Constraint],
+) -> dict[str, Any]:
+    from tuner.search.folder import versions
+
+    trial, point = row
+    return {
+        "model": trial.model,
+        "params": model.model_dump(mode="json"),
+        "trial": trial.number,
+        "point": index_of(row),
+        "epoch": point.epoch,
+        "strength": point.strength,
+        "group_strengths": list(point.group_strengths),
+        "objectives": list(stored.result.goal.objectives),
+        "conditions": [str(each) for each in conditions],
+        "run_key": stored.record["key"],
+        "data": {
+            "name": stored.record["data"]["name"],
+            "fingerprint": stored.record["data"]["fingerprint"],
+            "files": [str(path.resolve()) for path in single.input_files(settings)],
+        },
+        "val": {name: value for name, value in point.val.items() if math.isfinite(value)},
+        "test": {name: value for name, value in point.test.items() if math.isfinite(value)},
+        "versions": versions(),
+    }
+
+
+def _check_empty(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"--out {out} exists, and nothing is overwritten. Name a new folder.")
+
+
+@contextmanager
+def _filling(out: Path) -> Iterator[Path]:
+    """A scratch folder whose files move to `out` if all goes well, export.json last."""
+    _check_empty(out)
+    was_there = out.exists()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix="unfinished-", dir=out)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another place.") from None
+    try:
+        with scratch:
+            yield Path(scratch.name)
+            for name in reversed(saved.FILES):
+                Path(scratch.name, name).replace(out / name)
+    finally:
+        if not was_there and not any(out.iterdir()):
+            out.rmdir()

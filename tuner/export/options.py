@@ -1,0 +1,47 @@
+"""The settings of `export` and `recommend`. Light to import."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from tuner.settings import Repeated
+from tuner_metrics.base import MAX_CUTOFF
+
+
+class ExportSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    run: Path = Field(description="The run folder.")
+    out: Path = Field(description="A new or empty folder for the export.")
+    require: Repeated = Field((), description="A condition on validation: 'aplt>=0.3'. Repeatable.")
+    trial: int | None = Field(None, description="Choose only among this trial's points.")
+    point: int | None = Field(None, ge=0, description="With --trial: exactly this point, from 0.")
+    refit: bool = Field(False, description="Train on all the data: train, validation and test.")
+    mlflow: bool = Field(False, description="Also log it as a model that MLflow can serve.")
+    device: str | None = Field(
+        None, description="cpu, cuda or cuda:N. By default CUDA, if the run could use it."
+    )
+    data: str | None = Field(None, description="Where the same data is now, if it has moved.")
+    groups: Path | None = Field(None, description="Where the same groups file is now.")
+    tail: Path | None = Field(None, description="Where the same tail file is now.")
+
+    @model_validator(mode="after")
+    def _point_has_a_trial(self) -> Self:
+        if self.point is not None and self.trial is None:
+            raise ValueError(f"--point {self.point} counts within one trial. Add --trial N.")
+        return self
+
+
+class RecommendSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    export: Path = Field(description="The folder that `tuner export` wrote.")
+    out: Path = Field(description="The file for the lists: columns user, item, score.")
+    users: Path | None = Field(None, description="Only these users, one id a line.")
+    k: int | None = Field(
+        None, ge=1, le=MAX_CUTOFF, description="The length of a list. By default the run's."
+    )
+    part: Literal["val", "test"] | None = Field(
+        None, description="val or test: mask as that evaluation does, not every known item."
+    )

@@ -1,0 +1,73 @@
+"""An export as an MLflow model, with the code that it needs and no pickle."""
+
+import logging
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import tuner
+import tuner_metrics
+import tuner_models
+from tuner.errors import SearchError
+from tuner.search.mirror import ENVIRONMENT, IMPATIENCE, without_secrets
+
+# What loading imports. The model carries tuner's own code, so no index is asked for that.
+REQUIREMENTS = (
+    "lazy-loader",
+    "numba",
+    "numpy",
+    "pandas",
+    "pydantic",
+    "safetensors",
+    "scipy",
+    "torch",
+)
+
+
+def log_model(folder: Path, about: dict[str, Any]) -> str:
+    """Log to the store that searches use, and return the model's address in it."""
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path('mlflow.db').resolve()}"
+    # Else MLflow would add the files of whichever uv project the current folder holds.
+    os.environ.update(IMPATIENCE | dict(os.environ) | ENVIRONMENT, MLFLOW_UV_AUTO_DETECT="false")
+    try:
+        return _log(folder, about, uri)
+    except Exception as error:
+        cause = without_secrets(" ".join(repr(error).split()), uri)[:300]
+        raise SearchError(
+            f"The export in {folder} is whole, but MLflow at {without_secrets(uri, uri)} did not "
+            f"take it: {cause}. Check MLFLOW_TRACKING_URI, and export to a new folder."
+        ) from None
+
+
+def _log(folder: Path, about: dict[str, Any], uri: str) -> str:
+    import mlflow
+    import pandas as pd
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import Array, DataType
+
+    from tuner.search.tracking import EXPERIMENT
+
+    for name in "mlflow", "alembic", "urllib3":  # they would print the address, secrets and all
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    mlflow.set_tracking_uri(uri)
+    mlflow.set_experiment(EXPERIMENT)
+    user = ColSpec("string", "user")
+    lists = ColSpec(Array(DataType.string), "items"), ColSpec(Array(DataType.double), "scores")
+    chosen = {name: about[name] for name in ("model", "trial", "point", "epoch", "strength")}
+    return mlflow.pyfunc.log_model(
+        name="recommender",
+        python_model=str(Path(__file__).with_name("served.py")),
+        artifacts={"export": folder.resolve().as_uri()},
+        code_paths=[package.__path__[0] for package in (tuner, tuner_models, tuner_metrics)],
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
+        signature=ModelSignature(
+            Schema([user]),
+            Schema([user, ColSpec("boolean", "known"), *lists]),
+            ParamSchema([ParamSpec("k", "long", about["length"])]),
+        ),
+        input_example=pd.DataFrame({"user": ["a user's id"]}),
+        params=about["params"] | chosen | {"refit": about["refit"]},
+        tags={"run_key": about["run_key"], "fingerprint": about["data"]["fingerprint"]},
+    ).model_uri

@@ -1,0 +1,158 @@
+"""Lists from an export, made by the same kernels that the search measured them with."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tuner.errors import InputError
+from tuner.export import saved
+from tuner_metrics.population import item_degrees
+from tuner_models import ops
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import csr_array
+
+Part = Literal["val", "test"] | None
+LONGEST_GAP = 4  # users this close are scored in one call, with those between them
+
+
+def load(folder: str | Path) -> Recommender:
+    """Open a folder that `tuner export` wrote."""
+    return Recommender(Path(folder).expanduser())
+
+
+class Recommender:
+    """An exported point. `about` is its export.json; `users` and `items` are its ids, as text."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder
+        self.about, self.scorer, self.split, self.tail, self._bonuses = saved.read(folder)
+        self.users, self.items = self.split.users, self.split.items[: len(self.tail)]
+        self._rankers: dict[int, ops.Ranker] = {}
+        self._masks: dict[Part, csr_array] = {}
+        self._lock = threading.Lock()  # a scorer may keep state between calls
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.users):,} users, {len(self.items):,} items"
+        return f"<Recommender {self.about['model']} from {self.path}: {sizes}>"
+
+    def recommend(self, users: Any = None, k: int | None = None, part: Part = None) -> pd.DataFrame:
+        """A frame of user, item and score, in rank order, for one id, several, or all users.
+
+        Every item that a user is known to have is left out; with `part`, only those which that
+        evaluation masks. A user who was not in the data gets the most popular items.
+        """
+        import pandas as pd
+
+        asked = self.users if users is None else np.array([*dict.fromkeys(as_ids(users))], object)
+        items, scores = self.lists(asked, k, part)
+        listed = items >= 0
+        frame = {"user": asked[listed.nonzero()[0]], "item": self.items[items[listed]]}
+        return pd.DataFrame(frame | {"score": scores[listed]})
+
+    def ratings(self, users: Any, items: Any) -> np.ndarray:
+        """The predicted rating of each pair, or NaN where the user or the item is unknown."""
+        if self.about["ratings"] is None:
+            raise InputError(
+                f"{self.path} predicts no ratings. That needs a search for rmse or mae, and a "
+                "model with a built-in scorer. Use `recommend`."
+            )
+        rows = self.rows(as_ids(users))
+        columns = np.array([self._column_of.get(item, -1) for item in as_ids(items)], np.int64)
+        if len(rows) != len(columns):
+            raise InputError(f"{len(rows)} users and {len(columns)} items: give one item a user.")
+        predicted = np.full(len(rows), np.nan, np.float32)
+        pairs = np.flatnonzero((rows >= 0) & (columns >= 0))
+        pairs = pairs[rows[pairs].argsort()]
+        with self._lock, torch.no_grad():
+            for block in ops.user_blocks(len(self.users), len(self.items), torch.empty(0)):
+                some = pairs[slice(*np.searchsorted(rows[pairs], [block.start, block.stop]))]
+                if len(some):
+                    span = slice(int(rows[some[0]]), int(rows[some[-1]]) + 1)
+                    table = self.scorer.ratings(span).numpy()
+                    predicted[some] = table[rows[some] - span.start, columns[some]]
+        return predicted.clip(*self.about["ratings"])
+
+    def rows(self, users: Iterable[str]) -> np.ndarray:
+        """Each user's index in `users`, or -1."""
+        return np.array([self._row_of.get(user, -1) for user in users], np.int64)
+
+    def lists(
+        self, users: Sequence[str] | np.ndarray, k: int | None = None, part: Part = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[users, k] indices into `items`, with -1 in empty slots, and their scores."""
+        saved.check_request(self.about, k, part)
+        length = min(int(k or self.about["length"]), len(self.items))
+        rows, back = np.unique(self.rows(users), return_inverse=True)
+        popular = self._popular[:length]
+        items = np.tile(popular, (len(rows), 1))
+        scores = np.tile(self._degrees[popular].astype(np.float32), (len(rows), 1))
+        if (known := rows >= 0).any():
+            found = self._ranked(rows[known], length, part)
+            items[known], scores[known] = (array[0, :, :length].numpy() for array in found)
+        return items[back], scores[back]
+
+    def _ranked(self, rows: np.ndarray, length: int, part: Part) -> tuple[Tensor, Tensor]:
+        # The bonus chooses the run's k items, so a shorter list is the top of that one.
+        k = self.about["k"]
+        length = min(max(length, k), len(self.items))
+        with self._lock, torch.no_grad():
+            if length not in self._rankers:
+                self._rankers = {length: ops.Ranker(self.tail, length, "cpu")}
+            mask = ops.Sparse.from_scipy(self._mask(part)[rows])
+            ranker = self._rankers[length]
+            (found,) = ranker.candidates(lambda block: self._scores(rows[block]), [mask])
+        return found.lists(torch.from_numpy(self._bonuses[rows])[None], k)
+
+    def _scores(self, rows: np.ndarray) -> Tensor:
+        """A scorer takes slices, so these ascending rows are scored in runs of neighbours."""
+        tables = []
+        for run in np.split(rows, np.flatnonzero(np.diff(rows) > LONGEST_GAP) + 1):
+            table = self.scorer.scores(slice(int(run[0]), int(run[-1]) + 1))
+            tables.append(table if len(table) == len(run) else table[run - run[0]])
+        return tables[0] if len(tables) == 1 else torch.cat(tables)
+
+    def _mask(self, part: Part) -> csr_array:
+        if part not in self._masks:
+            split = self.split
+            masks_val = self.about["protocol"] != "audit"
+            held = {None: [split.val, split.test], "test": [split.val] * masks_val, "val": []}
+            self._masks[part] = sum((m[:, : len(self.items)] for m in held[part]), split.train)
+        return self._masks[part]
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        return {user: row for row, user in enumerate(self.users)}
+
+    @cached_property
+    def _column_of(self) -> dict[str, int]:
+        return {item: column for column, item in enumerate(self.items)}
+
+    @cached_property
+    def _degrees(self) -> np.ndarray:
+        return item_degrees(self.split.train)
+
+    @cached_property
+    def _popular(self) -> np.ndarray:
+        return np.argsort(-self._degrees, kind="stable")
+
+
+def as_ids(values: Any) -> list[str]:
+    """Ids as the data's reader spells them: trimmed text, and 7 for 7.0."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    values = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    if hasattr(values, "columns"):
+        raise InputError("A frame is not a list of ids. Give one of its columns.")
+    return [
+        str(int(each)) if isinstance(each, float) and each.is_integer() else str(each).strip()
+        for each in values
+    ]

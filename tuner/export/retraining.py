@@ -1,0 +1,68 @@
+"""Train a point again, and gather what serving it needs. A search keeps no fitted model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from tuner.data import read_tail
+from tuner.export import shortlist
+from tuner.export.saved import Contents
+from tuner.search.point import Point
+from tuner.search.task import Task
+from tuner.search.trial import scorer_at
+from tuner.settings import SearchSettings
+from tuner_metrics.base import MAX_CUTOFF
+from tuner_models import ops
+from tuner_models.base import Context, Model
+from tuner_models.scorers import Deferred
+
+
+def retrain(
+    model: Model, task: Task, ctx: Context, point: Point, about: dict[str, Any]
+) -> Contents:
+    split, longest = task.split, MAX_CUTOFF
+    ratings = [float(split.train.data.min()), float(split.train.data.max())] if task.rates else None
+    bonuses = np.zeros(len(split.users))
+    with ops.selected(ctx.device):
+        scorer = scorer_at(model, task, ctx, point.epoch)
+        evaluator = task.evaluator(ctx.device)
+        candidates = evaluator.candidates(scorer)["val"]  # which also refuses a diverged fit
+        bonuses[:] = evaluator.bonuses(candidates, [point.reranking])[0].numpy(force=True)
+        while type(scorer) is Deferred:
+            scorer = scorer._built
+        if type(scorer) not in shortlist.BUILT_IN:
+            longest, ratings = max(shortlist.LONGEST, task.length), None
+            length = min(longest, len(task.tail))
+            scorer = shortlist.Shortlist.of(scorer, split, task.tail, length, ctx.device)
+    serving = {
+        "k": task.k,
+        "length": task.length,
+        "longest": longest,
+        "protocol": task.protocol,
+        "reranked": bool(bonuses.any()),
+        "ratings": ratings,
+        "device": ctx.device,
+    }
+    return Contents(about | serving, scorer, split, task.tail, bonuses)
+
+
+def on_all_data(task: Task, settings: SearchSettings) -> Task:
+    """Every pair in train, and every item in the catalogue. Users keep their groups."""
+    split = task.split
+    shape = len(split.users), len(split.items)
+    # Equal scores go to the lower index, so the new items must not all come last.
+    place = np.random.default_rng(settings.seed).permutation(shape[1]).astype(np.int32)
+    parts = [matrix.tocoo() for matrix in (split.train, split.val, split.test)]
+    rows, columns, values = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("row", "col", "data")
+    )
+    train = csr_array((values, (rows, place[columns])), shape)
+    nothing = csr_array(shape, dtype=np.float32)
+    whole = replace(
+        split, train=train, val=nothing, test=nothing, items=split.items[place.argsort()]
+    )
+    tail = read_tail(settings.tail, whole) if settings.tail else None
+    metrics = ("rmse",) * task.rates + (f"ndcg@{task.length}",)
+    return Task(whole, metrics, task.k, task.protocol, tail, task.groups)

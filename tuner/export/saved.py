@@ -1,0 +1,130 @@
+"""The files of an export: JSON and safetensors, so that reading them runs no code."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tuner.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from tuner.data import Split
+    from tuner_models.scorers import Scorer
+
+FORMAT = 1
+ABOUT, IDS, SCORER, SERVING = "export.json", "ids.json", "scorer.safetensors", "serving.safetensors"
+FILES = (ABOUT, IDS, SCORER, SERVING)
+PARTS = ("train", "val", "test")
+
+
+class Contents(NamedTuple):
+    about: dict[str, Any]
+    scorer: Scorer
+    split: Split  # who has which item; the ratings are not saved
+    tail: np.ndarray  # each item's membership
+    bonuses: np.ndarray  # each user's bonus for a tail item, in units of score
+
+
+def write(folder: Path, contents: Contents) -> None:
+    from safetensors.numpy import save
+
+    split = contents.split
+    contents.scorer.save(folder / SCORER)
+    arrays = {"tail": contents.tail, "bonuses": contents.bonuses}
+    for part in PARTS:
+        matrix = getattr(split, part)
+        arrays |= {f"{part}.indptr": matrix.indptr, f"{part}.indices": matrix.indices}
+    (folder / SERVING).write_bytes(save({name: each.copy() for name, each in arrays.items()}))
+    # safetensors makes a file that only its owner can read, and a server may run as another user.
+    (folder / SCORER).chmod((folder / SERVING).stat().st_mode)
+    ids = {"users": split.users.tolist(), "items": split.items.tolist()}
+    (folder / IDS).write_text(json.dumps(ids))
+    digests = {name: _digest(folder / name) for name in FILES if name != ABOUT}
+    write_about(folder, {"format": FORMAT, **contents.about, "sha256": digests})
+
+
+def write_about(folder: Path, about: dict[str, Any]) -> None:
+    (folder / ABOUT).write_text(json.dumps(about, indent=2))
+
+
+def read_about(folder: Path) -> dict[str, Any]:
+    """The content of export.json. Needs no torch."""
+    try:
+        about = json.loads((folder / ABOUT).read_bytes())
+        if about["format"] == FORMAT:
+            return about
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {folder / ABOUT}: {error.strerror}. Name a folder that `tuner export` "
+            "wrote; a run folder has to be exported first."
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise _damaged(folder / ABOUT) from None
+    raise InputError(
+        f"{folder / ABOUT} has format {about['format']}, and this version of tuner reads format "
+        f"{FORMAT}. Use the version that wrote it, or export the run again."
+    )
+
+
+def read(folder: Path) -> Contents:
+    about = read_about(folder)
+    # The kernels trust their indices, so a cut or swapped file must not reach them.
+    for name in IDS, SCORER, SERVING:
+        path = folder / name
+        if not path.is_file() or _digest(path) != about.get("sha256", {}).get(name):
+            raise _damaged(path)
+
+    import numpy as np
+    from safetensors.numpy import load_file
+    from scipy.sparse import csr_array
+
+    from tuner.data import Split
+    from tuner.export.shortlist import load_scorer
+
+    ids, arrays = json.loads((folder / IDS).read_bytes()), load_file(folder / SERVING)
+    users, items = np.array(ids["users"], object), np.array(ids["items"], object)
+
+    def matrix(part: str, width: int) -> csr_array:
+        indices, indptr = arrays[f"{part}.indices"], arrays[f"{part}.indptr"]
+        return csr_array((np.ones(len(indices), np.float32), indices, indptr), (len(users), width))
+
+    split = Split(
+        matrix("train", len(arrays["tail"])),
+        matrix("val", len(items)),
+        matrix("test", len(items)),
+        users,
+        items,
+        has_ratings=False,
+        fingerprint=about["data"]["fingerprint"],
+    )
+    return Contents(about, load_scorer(folder / SCORER), split, arrays["tail"], arrays["bonuses"])
+
+
+def check_request(about: dict[str, Any], k: Any, part: Any) -> None:
+    longest = about["longest"]
+    if k is not None and not (isinstance(k, Integral) and 1 <= int(k) <= longest):
+        raise InputError(f"--k {k}: this export lists 1 to {longest} items. Ask within that.")
+    if part not in (None, "val", "test"):
+        raise InputError(f"--part {part}: it must be val or test, or be left out.")
+    if part and about["refit"]:
+        raise InputError(
+            f"--part {part}: this export was refitted on that part too, so it cannot be scored on "
+            "it. Leave out --part, or export without --refit."
+        )
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path} is missing or is not as `tuner export` wrote it. "
+        "Copy the whole folder again, or export the run again."
+    )
