@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from tuner.cli import audit, data, evaluate, fit, listing, resume, search
+from tuner.cli import (
+    audit,
+    data,
+    evaluate,
+    export,
+    fit,
+    listing,
+    mirror,
+    recommend,
+    report,
+    resume,
+    search,
+)
 from tuner.cli.flags import command
 from tuner.cli.output import complain
 from tuner.errors import InputError, SearchError
@@ -20,9 +32,13 @@ app = typer.Typer(
 )
 app.command("search")(command(search.search))
 app.command("resume")(command(resume.resume, argument="run"))
+app.command("mirror")(command(mirror.mirror, argument="run"))
 app.command("fit")(command(fit.fit))
 app.command("evaluate")(command(evaluate.evaluate))
 app.command("data")(command(data.data, argument="data"))
+app.command("report")(command(report.report, argument="run"))
+app.command("export")(command(export.export, argument="run"))
+app.command("recommend")(command(recommend.recommend, argument="export"))
 app.command("audit")(command(audit.audit))
 app.command("list")(listing.listing)
 

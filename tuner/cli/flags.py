@@ -22,9 +22,9 @@ def command(
     """Wrap `action(settings, as_json)`. The field named `argument` may also be given bare."""
     kind: type[BaseModel] = get_type_hints(action)["settings"]
 
-    def run(config: Path | None, json: bool, path: str | None = None, **given: Any) -> None:
+    def run(config: Path | None, json: bool, path: Any = None, **given: Any) -> None:
         flags = {name: value for name, value in given.items() if value not in (None, [])}
-        if argument and path is not None:
+        if argument and path not in (None, []):
             flags[argument] = path
         keys = read_config(config) if config else {}
         if not isinstance(as_json := keys.pop("json", False), bool):
@@ -39,7 +39,8 @@ def command(
     types: dict[str, Any] = {name: _flag(name, field) for name, field in fields.items()}
     types |= {"config": Annotated[Path | None, CONFIG], "json": Annotated[bool, JSON]}
     if argument:
-        types["path"] = Annotated[str | None, typer.Argument(help=fields[argument].description)]
+        bare = typer.Argument(help=fields[argument].description)
+        types["path"] = Annotated[_text(fields[argument]), bare]
     parameters = [
         Parameter(
             name, Parameter.KEYWORD_ONLY, annotation=hint, default=False if name == "json" else None
@@ -59,5 +60,8 @@ def _flag(name: str, field: FieldInfo) -> Any:
     if not field.is_required() and default not in (None, ()):
         text += f"  [default: {','.join(default) if isinstance(default, tuple) else default}]"
     option = typer.Option(f"--{flag}", help=text, metavar=name.split("_")[0].upper())
-    kind: Any = list[str] if "repeatable" in field.metadata else str
-    return Annotated[kind | None, option]
+    return Annotated[_text(field), option]
+
+
+def _text(field: FieldInfo) -> Any:
+    return list[str] | None if "repeatable" in field.metadata else str | None

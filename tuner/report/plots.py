@@ -1,134 +1,160 @@
 """The front as a picture: by model for one objective, else one panel for each pair."""
 
 import io
+from collections.abc import Sequence
 from itertools import combinations
 from textwrap import fill
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from tuner.report import labels
+from tuner.report.scene import Scene, Series, Spot
 from tuner.search.budget import count
-from tuner.search.front import matrix
 from tuner.search.record import Result
-from tuner_metrics import pareto, parse_metric
 
-GREY = "#c4c8ce"
-MARKERS = "osD^vP<>Xph"
-LEVEL: dict = {
-    "color": "black",
-    "linestyle": ":",
-    "marker": "*",
-    "markersize": 10,
-    "clip_on": False,
-}
+MARKERS = "osD^vPX"
+STAR: dict[str, Any] = {"color": labels.INK, "marker": "*", "markersize": 11}
 PANELS = {1: (1, 1, 7.5, 4.8), 2: (1, 1, 7.5, 5.2), 3: (1, 3, 13.0, 4.6), 4: (2, 3, 13.0, 8.2)}
 
 
 def front_png(result: Result, data_name: str, k: int) -> bytes:
-    goal = result.goal
-    rows, columns, *size = PANELS[len(goal.objectives)]
-    figure = Figure((size[0], size[1]), dpi=130, layout="constrained")
-    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
-    labels = [_label(name, k) for name in goal.objectives]
-    if len(labels) == 1:
-        _by_model(panels[0], result)
-        panels[0].set_xlabel(labels[0])
-    else:
-        for axes, (x, y) in zip(panels, combinations(range(len(labels)), 2), strict=True):
-            _pair(axes, result, y, x)
-            axes.set(xlabel=labels[y], ylabel=labels[x])
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="#eceef1")
-        axes.set_axisbelow(True)
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    return encoded(front_figure(result, data_name, k), "png")
+
+
+def front_figure(result: Result, data_name: str, k: int) -> Figure:
+    """One run on validation, under a title that says what it is."""
+    figure = fronts(Scene({"": result}, k), "val")
     trials = count(len(result.having("complete")), "trial")
     found = (
         f"{count(len(result.front), 'point')} on the front" if result.front else "nothing feasible"
     )
-    title = f"{data_name}, validation: {found}, from {trials}"
-    if goal.constraints:
-        title += "\n" + fill(f"subject to {', '.join(map(str, goal.constraints))}", 80)
-    figure.suptitle(title, parse_math=False, fontsize=11)
-    legend = figure.legend(
-        handles=_legend(result), loc="outside right center", frameon=False, fontsize=9
+    title = f"{labels.short(data_name)}, validation: {found}, from {trials}"
+    if result.goal.constraints:
+        title += "\n" + fill(f"subject to {', '.join(map(str, result.goal.constraints))}", 80)
+    figure.suptitle(literal(title), fontsize=11)
+    return figure
+
+
+def fronts(scene: Scene, part: str, scale: float = 1.0) -> Figure:
+    """A smaller `scale` leaves the text its size, which suits a paper's narrow page."""
+    names = scene.goal.objectives
+    rows, columns, width, height = PANELS[len(names)]
+    figure, panels = canvas(width * scale, height * scale, rows, columns)
+    titles = {name: literal(labels.axis_title(name, scene.k)) for name in names}
+    if len(names) == 1:
+        _rows(panels[0], scene, part)
+        panels[0].set_xlabel(titles[names[0]])
+    else:
+        for axes, (y, x) in zip(panels, combinations(names, 2), strict=True):
+            _pair(axes, scene, part, x, y)
+            axes.set(xlabel=titles[x], ylabel=titles[y])
+    for axes in panels:
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    entries = [
+        (each.name, _style(scene, each) | {"markersize": 6 if each.front else 3})
+        for each in scene.series * (len(names) > 1)
+    ]
+    entries += [("Other points", {"color": labels.PALE, "marker": ".", "ls": ""})] * bool(
+        scene.others
     )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    if scene.baseline:
+        entries.append((scene.baseline_name.replace(" (", "\n("), STAR | {"ls": ""}))
+    handles = [Line2D([], [], **style) for _, style in entries]
+    texts = [literal(name if "\n(" in name else labels.short(name)) for name, _ in entries]
+    if entries:
+        figure.legend(handles, texts, loc="outside right center", frameon=False, fontsize=9)
+    return figure
+
+
+def canvas(
+    width: float, height: float, rows: int = 1, columns: int = 1
+) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width, height), dpi=130, layout="constrained")
+    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color=labels.GRID)
+        axes.set_axisbelow(True)
+    return figure, panels
+
+
+def encoded(figure: Figure, kind: str, dpi: float | None = None) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format="png")
+    figure.savefig(image, format=kind, dpi=dpi or figure.dpi)
     return image.getvalue()
 
 
-def _label(name: str, k: int) -> str:
-    spec = parse_metric(name)
-    cut = f"@{k}" if spec.task == "ranking" and spec.cutoff is None else ""
-    return f"{name}{cut} ({'higher' if spec.maximise else 'lower'} is better)"
+def literal(text: str) -> str:
+    """Matplotlib reads what lies between dollar signs as a formula."""
+    return text.replace("$", r"\$")
 
 
-def _styles(result: Result) -> dict[str, dict]:
-    """A colour and a marker for each model on the front."""
-    names = sorted({row.trial.model for row in result.front})
-    # Strong colours before pale ones, and no greys.
-    shades = (0, 2, 4, 6, 8, 18, 12, 10, 16)
-    colours = [colormaps["tab20"](shade + pale) for pale in (0, 1) for shade in shades]
-    return {
-        name: {"color": colours[index % len(colours)], "marker": MARKERS[index % len(MARKERS)]}
-        for index, name in enumerate(names)
-    }
+def _style(scene: Scene, series: Series) -> dict[str, Any]:
+    """Colour marks what is feasible."""
+    colour = series.colour if any(scene.fronts.values()) else labels.GREY
+    return {"color": colour, "marker": MARKERS[scene.series.index(series) % len(MARKERS)]}
 
 
-def _legend(result: Result) -> list[Line2D]:
-    entries = {**_styles(result), "other points": {"color": GREY, "marker": "."}}
-    if result.baseline:
-        name = f"baseline\n({result.baseline.trial.model})"
-        entries[name] = {"color": "black", "marker": "*", "markersize": 10}
-    return [Line2D([], [], linestyle="", label=name, **style) for name, style in entries.items()]
+def _values(spots: Sequence[Spot], part: str, name: str) -> np.ndarray:
+    return np.array([spot.values(part).get(name, np.nan) for spot in spots], dtype=float)
 
 
-def _pair(axes: Axes, result: Result, x: int, y: int) -> None:
-    goal = result.goal
-    every = matrix(goal, (row.point for row in result.rows()))[:, [x, y]]
-    best = matrix(goal, (row.point for row in result.front))[:, [x, y]]
-    axes.scatter(every[:, 0], every[:, 1], s=7, color=GREY, linewidths=0)
-    # The staircase bounds what the front dominates in these two objectives.
-    edge = best[pareto.front(best, [goal.maximise[x], goal.maximise[y]])]
-    steps = "steps-pre" if goal.maximise[x] else "steps-post"
-    axes.plot(*edge[edge[:, 0].argsort()].T, drawstyle=steps, color="#555b63", linewidth=0.9)
-    models = np.array([row.trial.model for row in result.front])
-    for name, style in _styles(result).items():
-        across, up = best[models == name].T
-        axes.scatter(across, up, s=26, edgecolors="white", lw=0.4, zorder=3, **style)
-    if result.baseline:
-        base = matrix(goal, [result.baseline.point])[0]
-        if np.isnan(base[x]) != np.isnan(base[y]):  # it has no sparsity, so it is a level
-            draw, level = (axes.axhline, base[y]) if np.isnan(base[x]) else (axes.axvline, base[x])
-            draw(level, **LEVEL)
+def _whiskers(spots: Sequence[Spot], part: str, name: str) -> np.ndarray:
+    """[2, spots]: the ends of each interval, which need not hold the value itself."""
+    ends = [spot.interval(part, name) or (np.nan, np.nan) for spot in spots]
+    return np.array(ends, dtype=float).reshape(-1, 2).T
+
+
+def _pair(axes: Axes, scene: Scene, part: str, x: str, y: str) -> None:
+    def at(spots: Sequence[Spot]) -> tuple[np.ndarray, np.ndarray]:
+        return _values(spots, part, x), _values(spots, part, y)
+
+    axes.scatter(*at(scene.others), s=7, color=labels.PALE, linewidths=0)
+    for series in reversed(scene.series):
+        style = _style(scene, series)
+        weight = (
+            {"linewidth": 1.2, "alpha": 0.85} if series.front else {"linewidth": 0.8, "alpha": 0.55}
+        )
+        axes.plot(*at(series.lines[y, x]), markersize=2.5, **weight, **style)
+        if listed := [spot for spot in scene.listed if spot in series.front]:
+            faint = {"colors": style["color"], "alpha": 0.4, "linewidths": 0.9}
+            axes.vlines(at(listed)[0], *_whiskers(listed, part, y), **faint)
+            axes.hlines(at(listed)[1], *_whiskers(listed, part, x), **faint)
+        axes.scatter(*at(series.front), s=26, edgecolors="white", lw=0.4, zorder=3, **style)
+    for each in scene.goal.constraints:
+        if each.metric in (x, y):
+            draw = axes.axvline if each.metric == x else axes.axhline
+            draw(each.bound, color=labels.GREY, linestyle="--", linewidth=0.8)
+    if scene.baseline:
+        (across,), (up,) = at([scene.baseline])
+        if np.isnan(across) != np.isnan(up):  # it has no sparsity, so it is a level
+            draw, level = (axes.axhline, up) if np.isnan(across) else (axes.axvline, across)
+            draw(level, linestyle=":", clip_on=False, **STAR)
         else:
-            axes.scatter(base[x], base[y], marker="*", s=130, color="black", zorder=4)
+            axes.plot(across, up, zorder=4, **STAR)
 
 
-def _by_model(axes: Axes, result: Result) -> None:
-    """A row for each model, best at the top, with each trial's best feasible point."""
-    goal = result.goal
-    (name,), best = goal.objectives, max if goal.maximise[0] else min
-    by_model: dict[str, list[float]] = {}
-    for trial in result.having("complete"):
-        points = [p for p in trial.points if not (result.front and goal.violation(p.val))]
-        if points:
-            by_model.setdefault(trial.model, []).append(best(p.val[name] for p in points))
-    order = sorted(by_model, key=lambda model: best(by_model[model]), reverse=best is min)
-    for place, model in enumerate(order):
-        axes.scatter(by_model[model], [place] * len(by_model[model]), s=30, color="#9aa1aa", lw=0)
-    for trial, point in result.front:
-        style = _styles(result)[trial.model]
-        axes.scatter(point.val[name], order.index(trial.model), s=70, zorder=3, **style)
-    if result.baseline and name in result.baseline.point.val:
-        level = result.baseline.point.val[name]
-        axes.axvline(level, **LEVEL)
-    axes.set_yticks(range(len(order)), order, parse_math=False)
-    axes.set_ylim(-0.7, len(order) - 0.3)
+def _rows(axes: Axes, scene: Scene, part: str) -> None:
+    """A row for each series, best at the top, with each trial's best point."""
+    (name,) = scene.goal.objectives
+    for place, series in enumerate(scene.series):
+        others = [spot for spot in scene.others if scene.name_of(spot) == series.name]
+        axes.scatter(
+            _values(others, part, name), [place] * len(others), s=26, color=labels.PALE, lw=0
+        )
+        best, style = series.lines[name,], _style(scene, series)
+        row = [place] * len(best)
+        axes.scatter(
+            _values(best, part, name), row, s=70 if series.front else 30, zorder=3, **style
+        )
+        axes.hlines(row, *_whiskers(best, part, name), colors=style["color"], alpha=0.5)
+    if scene.baseline and name in scene.baseline.values(part):
+        axes.axvline(scene.baseline.values(part)[name], linestyle=":", clip_on=False, **STAR)
+    names = [literal(labels.short(series.name)) for series in scene.series]
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.3, -0.7)

@@ -1,0 +1,107 @@
+"""Runs whose every value is known, made without training anything."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from tuner.search.goal import Goal
+from tuner.search.point import Point
+from tuner.search.record import BASELINE, Result, Trial
+from tuner.search.stored import Stored
+from tuner.settings import SearchSettings
+
+NAMES = ("ndcg", "aplt", "umad", "gini")
+# Markup of every language that a report is written in.
+ODD = "</script><b>x</b>&amp; \"'=1+1 $\\oops$ %{y} {{ 7 }} _#~^"
+
+
+def point(values, *, tested=True, detailed=True, strength=0.0):
+    val = dict(values) | {"seconds": 1.0}
+    if detailed:
+        val |= {"ndcg_group1": 0.25, "ndcg_group2": 0.5}
+        val |= {f"slots_band{band}": (6 - band) / 15 for band in range(1, 6)}
+    test = {name: 0.9 * value for name, value in val.items() if tested} | {"seconds": 1.0}
+    bounds = {
+        f"{end}_{part}_{name}": measured[name] + offset
+        for part, measured in (("val", val), ("test", test))
+        for name in values
+        for end, offset in (("low", -0.01), ("high", 0.03))
+        if detailed and name in measured
+    }
+    return Point(0, strength, val, test, bounds=bounds)
+
+
+def trial(number, model, points, **params):
+    return Trial(number, model, params, "complete", 0.0, 1.0, tuple(points))
+
+
+def failed(number, model, error):
+    return Trial(number, model, {"x": number}, "failed", 0.0, 1.0, error=error)
+
+
+def drawn(trials=12, points=5, *, names=NAMES, models=("ease", "gfcf", "lightgcn"), seed=0, **kind):
+    """Trials with random values."""
+    values = np.random.default_rng(seed).uniform(0.05, 0.95, (trials, points, len(names))).tolist()
+    return [
+        trial(
+            number,
+            models[number % len(models)],
+            (
+                point(dict(zip(names, row, strict=True)), strength=at / 4, **kind)
+                for at, row in enumerate(rows)
+            ),
+            x=rows[0][0],
+            y=number % 5,
+        )
+        for number, rows in enumerate(values)
+    ]
+
+
+def stored(folder, trials, objectives=NAMES[:2], require=(), *, name="shop", groups=("a", "b")):
+    settings = SearchSettings(objectives=objectives, require=require)
+    result = Result(Goal.parse(objectives, require, settings.k))
+    like = next((each.points[0] for each in trials if each.points), point({"ndcg": 0, "aplt": 0}))
+    low = {key: 0.04 for key in like.val if key in (*NAMES, "rmse")}
+    base = point(low, tested=len(like.test) > 1, detailed=bool(like.bounds))
+    result = result.with_baseline(trial(BASELINE, "popularity", [base]))
+    for each in trials:
+        result = result.with_finished(each, each.number + 1.0)
+    searched = {"x": {"low": 0.0, "high": 1.0, "log": False}, "y": [0, 1, 2, 3, 4]}
+    record = {
+        "command": "search",
+        "settings": settings.model_dump(mode="json"),
+        "data": {"name": name, "fingerprint": "f00d", "users": 9, "items": 8, "train_pairs": 30},
+        "models": {
+            each.model: {
+                "name": each.model,
+                "source": "gone.py:A",
+                "searched": searched,
+                "fixed": {},
+            }
+            for each in trials
+        },
+        "budget": {"trials": len(trials), "seconds": None},
+        "versions": {"python": "3"},
+    } | ({"groups": list(groups)} if groups else {})
+    Path(folder).mkdir(exist_ok=True)
+    return Stored(Path(folder), record, result)
+
+
+def odd_run(folder):
+    """A run in which every name that a user can choose holds markup."""
+    trials = drawn(models=(ODD, "ease"))
+    trials[0].params[ODD] = ODD
+    trials.append(failed(12, ODD, f"Traceback\nValueError: {ODD}"))
+    return stored(folder, trials, NAMES[:3], name=ODD, groups=("<i>a</i>&lt;", "10"))
+
+
+def payload_of(page):
+    pattern = r'<script id="payload" type="application/json">(.*?)</script>'
+    return json.loads(re.search(pattern, page.read_text("utf-8"), re.DOTALL)[1])
+
+
+def body_of(page):
+    """The page without its scripts."""
+    return page.read_text("utf-8").partition("<script")[0]

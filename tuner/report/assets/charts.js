@@ -1,0 +1,49 @@
+// The smaller charts: groups and popularity bands for the chosen point, and the search's progress.
+"use strict";
+
+function drawBars(id, columns, yaxis, shapes = []) {
+  if (!byId(id)) return;
+  const points = [...report.compared];
+  if (!points.some(([point]) => point === state.chosen)) {
+    points.unshift([state.chosen, "Chosen point", "#d1344b"]);
+  }
+  const traces = points.map(([point, name, color]) => ({
+    type: "bar",
+    name: plain(name),
+    x: columns.map((_, place) => place),
+    y: columns.map(([key]) => valueOf(point, key)),
+    marker: { color },
+    hoverinfo: "y+name",
+  }));
+  const xaxis = axis("", { ...places(columns.map(([, name]) => name)), fixedrange: true });
+  plot(id, traces, { xaxis, yaxis: { ...yaxis, fixedrange: true }, shapes, bargap: 0.3, showlegend: true });
+}
+
+function drawShares() {
+  const part = report.parts[state.part];
+  drawBars("groups", report.groups, axis(`nDCG on ${part}`, { hoverformat: ".4f" }));
+  const fifth = across("y", 0.2, 0.2, { layer: "above", line: { color: grey, width: 1, dash: "dot" } });
+  const slots = axis(`Share of list slots on ${part}`, { tickformat: ".0%", hoverformat: ".1%" });
+  drawBars("bands", report.bands, slots, [fifth]);
+}
+
+function drawProgress() {
+  if (!byId("progress")) return;
+  const runs = report.runs.filter((run) => run.progress.length);
+  const longest = Math.max(...runs.map((run) => run.progress.at(-1)[0]));
+  const [unit, seconds] = longest < 300 ? ["Seconds", 1] : ["Minutes", 60];
+  const traces = runs.map(({ label, colour, progress }) => ({
+    name: plain(label),
+    mode: progress.length > 1 ? "lines" : "markers",
+    x: progress.map(([spent]) => spent / seconds),
+    y: progress.map(([, volume]) => volume),
+    text: progress.map(([, volume, trials]) => `${volume.toPrecision(4)} after trial ${trials}`),
+    hoverinfo: "text",
+    line: { color: colour, shape: "hv", width: 2 },
+  }));
+  plot("progress", traces, {
+    xaxis: axis(`${unit} of search`, { rangemode: "tozero", showgrid: false }),
+    yaxis: axis("Hypervolume"),
+    showlegend: report.several,
+  });
+}

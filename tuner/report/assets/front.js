@@ -1,0 +1,131 @@
+// The plot of the front, in two dimensions or three.
+"use strict";
+
+const ROWS = ""; // in place of a metric: a row for each model or run
+const SYMBOLS = ["circle", "square", "diamond", "cross"]; // those that 3-D has too
+const rowNames = report.series.map((series) => series.name);
+
+function coordinate(id, key) {
+  if (key !== ROWS) return valueOf(id, key);
+  const trial = trialOf(id);
+  const row = rowNames.indexOf(report.several ? report.runs[trial.run].name : trial.model);
+  return id === report.baseline || row < 0 ? null : row;
+}
+
+const shownAxes = () => (state.view === "3" ? ["x", "y", "z"] : ["x", "y"]);
+
+function marks(ids, style) {
+  const solid = state.view === "3";
+  const trace = { type: solid ? "scatter3d" : "scatter", mode: "markers", hoverinfo: "none", ...style };
+  for (const key of shownAxes()) trace[key] = ids.map((id) => coordinate(id, state[key]));
+  if (solid) trace.marker = { ...trace.marker, size: trace.marker.size * 0.6 };
+  return { customdata: ids, showlegend: false, ...trace };
+}
+
+// Whiskers on every point of a long front would hide it.
+function whiskers(ids, colour) {
+  const trace = marks(ids, { marker: { size: 1, color: colour }, opacity: 0.45, hoverinfo: "skip" });
+  for (const key of shownAxes().filter((key) => state[key] !== ROWS)) {
+    const reach = (end, sign) =>
+      ids.map((id) => {
+        const bound = boundOf(id, end, state[key]);
+        return bound === null ? 0 : sign * (bound - valueOf(id, state[key]));
+      });
+    trace[`error_${key}`] = {
+      type: "data",
+      symmetric: false,
+      array: reach("high", 1),
+      arrayminus: reach("low", -1),
+      color: colour,
+      thickness: 1.2,
+      width: 0,
+    };
+  }
+  return trace;
+}
+
+function seriesTraces(series, place) {
+  const { colour, front, lines } = series;
+  const symbol = SYMBOLS[place % SYMBOLS.length];
+  const pair = lines.find(([names]) => names.includes(state.x) && names.includes(state.y));
+  const line = state.view === "2" && pair?.[0].length === 2 && state.x !== state.y && pair[1];
+  const own = marks(line || [...new Set(lines.flatMap(([, ids]) => ids))], {
+    mode: line ? "lines+markers" : "markers",
+    marker: { size: state.y === ROWS ? 8 : 4.5, color: colour, symbol },
+    line: { color: colour, width: front.length ? 1.6 : 1 },
+    opacity: front.length || !onFront.size ? 0.8 : 0.5,
+  });
+  const size = state.y === ROWS ? 12 : onFront.size > 150 ? 7 : 9;
+  const best = marks(front, { marker: { size, color: colour, symbol, line: { color: "white", width: 1 } } });
+  const measured = front.filter((id) => id === state.chosen || report.listed.includes(id));
+  const spread = whiskers(state.intervals ? measured : [], colour);
+  Object.assign(front.length ? best : own, { showlegend: state.y !== ROWS, legendrank: place });
+  const traces = [own, spread, best];
+  return traces.map((trace) => ({ ...trace, name: plain(series.label), legendgroup: `series ${place}` }));
+}
+
+// A band across the plot along one axis.
+function across(key, from, to, style) {
+  const other = key === "x" ? "y" : "x";
+  const span = { [`${key}0`]: from, [`${key}1`]: to, [`${other}0`]: 0, [`${other}1`]: 1 };
+  return { type: "line", layer: "below", [`${other}ref`]: "paper", ...span, ...style };
+}
+
+// Constraints, and a baseline that has only one of the two values, such as no sparsity.
+function levels() {
+  const shapes = [];
+  const label = (text) => ({ text: plain(text), textposition: "end", font: { size: 11, color: grey } });
+  for (const [key, other] of [["x", "y"], ["y", "x"]]) {
+    const level = (value, text, dash) =>
+      shapes.push(across(key, value, value, { line: { color: grey, width: 1, dash }, label: label(text) }));
+    for (const { metric, at_least, bound } of report.constraints) {
+      if (metric === state[key]) level(bound, `${metrics.get(metric).title} ${at_least ? "≥" : "≤"} ${bound.toPrecision(3)}`, "dash");
+    }
+    if (report.baseline !== null && coordinate(report.baseline, state[other]) === null) {
+      const value = coordinate(report.baseline, state[key]);
+      if (value !== null) level(value, report.baselineName, "dot");
+    }
+  }
+  return shapes;
+}
+
+function drawFront() {
+  const solid = state.view === "3";
+  const layers = report.series.map(seriesTraces).reverse();
+  const traces = [
+    marks(report.others, {
+      name: "Other points",
+      showlegend: state.y !== ROWS,
+      legendrank: 1001,
+      marker: { size: state.y === ROWS ? 7 : 4, color: pale },
+    }),
+    // All lines, then all whiskers, then the front on top.
+    ...[0, 1, 2].flatMap((layer) => layers.map((each) => each[layer])),
+  ];
+  if (report.baseline !== null) {
+    const marker = { size: 13, color: ink, symbol: solid ? "diamond" : "star" };
+    const showlegend = shownAxes().every((key) => coordinate(report.baseline, state[key]) !== null);
+    traces.push(marks([report.baseline], { name: plain(report.baselineName), showlegend, marker }));
+  }
+  const ring = { size: 19, color: ink, symbol: "circle-open", line: { width: 1.5 } };
+  traces.push(marks([state.chosen], { marker: ring, hoverinfo: "skip" }));
+
+  const rows = { ...places(report.series.map((series) => series.label)), range: [rowNames.length - 0.5, -0.7] };
+  const axes = {};
+  for (const key of shownAxes()) {
+    const metric = metrics.get(state[key]);
+    const title = solid ? metric?.title : metric?.axis;
+    axes[`${key}axis`] = metric ? axis(title, solid ? { gridcolor: pale, showspikes: false } : {}) : axis("", rows);
+  }
+  // The second metric stands upright in 3-D as it does in 2-D.
+  const camera = { up: { x: 0, y: 1, z: 0 }, eye: { x: 1.15, y: 0.55, z: 1.65 }, center: { x: 0, y: -0.12, z: 0 } };
+  const scene = { ...axes, aspectmode: "cube", camera, dragmode: "orbit" };
+  const layout = solid ? { scene } : { ...axes, shapes: levels() };
+  return plot("front", traces, {
+    ...layout,
+    margin: { l: 10, r: 10, t: 24, b: 10 },
+    legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom", uirevision: "kept" },
+    // Choosing a point keeps the zoom, and changing an axis resets it.
+    uirevision: [state.view, state.x, state.y, state.z].join(),
+  });
+}

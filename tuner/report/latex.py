@@ -1,0 +1,86 @@
+"""A report's tables for a paper. They need the booktabs package and no other."""
+
+from collections.abc import Iterable
+
+from tuner.report import labels, summary
+from tuner.report.scene import Scene
+from tuner_metrics import parse_metric
+
+_SIGNS = {True: r"$\geq$", False: r"$\leq$"}
+_ESCAPES = str.maketrans(
+    {
+        **{mark: f"\\{mark}" for mark in "#$%&_{}"},
+        # After the end of a row, [ and * would be read as its options.
+        **{mark: f"{{{mark}}}" for mark in "[]*"},
+        # In the default encoding these have other glyphs, or start ligatures.
+        **{mark: f"\\texttt{{\\char{ord(mark)}}}" for mark in '"`'},
+        "-": "-{}",
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        **dict.fromkeys([*map(chr, range(32)), "\x7f"], " "),
+    }
+)
+
+
+def escape(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def tables(scene: Scene, data_name: str) -> dict[str, str]:
+    """By name, on test where there is one."""
+    part, first = scene.parts[-1], scene.title(scene.goal.objectives[0])
+    found = any(scene.fronts.values())
+    subjects = {
+        "front": "Points of the front" if found else "The points nearest to feasible",
+        "models": f"Each model at its best {escape(first)}",
+    }
+    limits = [
+        f"{escape(scene.title(each.metric))} {_SIGNS[each.at_least]} {each.bound:.4g}"
+        for each in scene.goal.constraints
+        if not scene.several
+    ]
+    lead = "subject to" if found else "where no point meets"
+    context = f" on {escape(data_name)}" + f", {lead} {' and '.join(limits)}" * bool(limits)
+    context += f". Chosen on validation and measured on {labels.PARTS[part]}."
+    made = {"front": summary.front_table(scene, part), "models": summary.model_table(scene, part)}
+    return {name: _table(scene, made[name], subjects[name] + context, name) for name in made}
+
+
+def _table(scene: Scene, table: summary.Table, caption: str, label: str) -> str:
+    arrows = {
+        scene.title(name): r" $\uparrow$" if parse_metric(name).maximise else r" $\downarrow$"
+        for name in scene.metrics
+    }
+    rows = []
+    for line in table.lines:
+        cells = [
+            c.text + f"{{\\scriptsize$\\,\\pm${c.margin}}}" * bool(c.margin) for c in line.cells
+        ]
+        rows += [r"\midrule"] * (line.spot == scene.baseline)
+        rows.append(_row([*map(escape, line.names), *cells]))
+    if table.has_margins:
+        caption += r" $\pm$ is half the width of a 95\% bootstrap interval."
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{table}",
+        r"\centering\small",
+        f"\\caption{{{caption}}}",
+        f"\\label{{tab:{label}}}",
+        f"\\begin{{tabular}}{{{'l' * len(table.names)}{'r' * len(table.titles)}}}",
+        r"\toprule",
+        _row(escape(title) + arrows.get(title, "") for title in (*table.names, *table.titles)),
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"

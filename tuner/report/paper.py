@@ -1,0 +1,118 @@
+"""The files for a paper: each plot as PNG and PDF, and the tables as LaTeX."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import ceil
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from tuner.report import labels, latex, summary
+from tuner.report.plots import canvas, encoded, fronts, literal
+from tuner.report.scene import Scene
+from tuner.search.stored import Stored
+
+PLOTS = ("front-val", "front-test", "hypervolume", "groups", "exposure", "importances")
+FILES = (
+    *(f"{name}.{kind}" for name in PLOTS for kind in ("png", "pdf")),
+    "front.tex",
+    "models.tex",
+)
+SIZE = (5.6, 3.4)  # inches
+
+
+def paper_files(runs: Mapping[str, Stored], scene: Scene) -> Iterator[tuple[str, bytes]]:
+    """Those of `FILES` that the runs have something for."""
+    if not scene.size:
+        return
+    first = next(iter(runs.values()))
+    for name, text in latex.tables(scene, first.record["data"]["name"]).items():
+        yield f"{name}.tex", text.encode(errors="replace")
+    for name, figure in _figures(list(runs.values()), scene):
+        yield f"{name}.png", encoded(figure, "png", dpi=250)
+        # Publishers refuse Type 3 fonts, which are matplotlib's default.
+        with rc_context({"pdf.fonttype": 42}):
+            document = encoded(figure, "pdf")
+        yield f"{name}.pdf", document
+
+
+def _figures(runs: Sequence[Stored], scene: Scene) -> Iterator[tuple[str, Figure]]:
+    for part in scene.parts:
+        yield f"front-{part}", fronts(scene, part, scale=0.8)
+    if scene.progress:
+        yield "hypervolume", _progress(scene)
+    part = scene.parts[-1]
+    if groups := labels.groups((stored.record for stored in runs), scene.measured):
+        figure, axes = _bars(scene, part, groups)
+        axes.set(xlabel="User group", ylabel=f"{scene.title('ndcg')} on {labels.PARTS[part]}")
+        yield "groups", figure
+    if labels.BANDS.keys() <= scene.measured:
+        figure, axes = _bars(scene, part, labels.BANDS)
+        axes.axhline(1 / len(labels.BANDS), color=labels.GREY, linestyle=":", linewidth=1)
+        axes.set(xlabel="Popularity band", ylabel=f"Share of list slots on {labels.PARTS[part]}")
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        yield "exposure", figure
+    if not scene.several and (shares := summary.influence(runs[0])):
+        yield "importances", _importances(scene, shares)
+
+
+def _progress(scene: Scene) -> Figure:
+    figure, (axes,) = canvas(*SIZE)
+    for run, curve in scene.progress.items():
+        seconds, volumes, _ = zip(*curve, strict=True)
+        colour = scene.colour_of_run(run)
+        axes.step(seconds, volumes, where="post", color=colour, marker="." * (len(curve) == 1))
+    axes.set(xlabel="Seconds of search", ylabel="Hypervolume on validation", xlim=(0, None))
+    if scene.several:
+        names = [literal(labels.short(run)) for run in scene.progress]
+        axes.legend(axes.lines, names, frameon=False, fontsize=9)
+    return figure
+
+
+def _bars(scene: Scene, part: str, columns: Mapping[str, str]) -> tuple[Figure, Axes]:
+    figure, (axes,) = canvas(*SIZE)
+    places, width = np.arange(len(columns)), 0.75 / len(scene.compared)
+    for at, (spot, _, colour) in enumerate(scene.compared):
+        heights = [spot.values(part).get(key, np.nan) for key in columns]
+        axes.bar(places - 0.375 + (at + 0.5) * width, heights, width, color=colour)
+    texts = [literal(name).replace(" (", "\n(") for name in columns.values()]
+    crowded = len(texts) * max(len(line) for text in texts for line in text.split("\n")) > 80
+    axes.set_xticks(places, texts, fontsize=9, rotation=90 * crowded)
+    axes.grid(False, axis="x")
+    names = [literal(name) for _, name, _ in scene.compared]
+    across = 1 if scene.several else 3
+    figure.legend(
+        axes.containers, names, loc="outside upper center", ncols=across, frameon=False, fontsize=9
+    )
+    return figure, axes
+
+
+def _importances(scene: Scene, shares: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Figure:
+    names, columns = scene.goal.objectives, min(3, len(shares))
+    rows, most = ceil(len(shares) / columns), max(map(len, shares.values()))
+    figure, panels = canvas(1.2 + 2.6 * columns, 0.4 + rows * (0.7 + 0.3 * most), rows, columns)
+    height = 0.75 / len(names)
+    for axes, (model, table) in zip(panels, shares.items(), strict=False):
+        places = np.arange(len(table))
+        for at, name in enumerate(names):
+            widths = [row.get(name, 0) for row in table.values()]
+            axes.barh(places - 0.375 + (at + 0.5) * height, widths, height, color=labels.SHADES[at])
+        axes.set_yticks(places, [literal(labels.short(key)) for key in table], fontsize=9)
+        axes.set(xlim=(0, 1), ylim=(most - 0.5, -0.5))
+        axes.set_title(literal(labels.short(model)), fontsize=10, loc="left")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(False, axis="y")
+    for axes in panels[len(shares) :]:
+        axes.set_axis_off()
+    titles = [literal(scene.title(name)) for name in names]
+    figure.legend(
+        panels[0].containers,
+        titles,
+        loc="outside lower center",
+        ncols=2 * columns,
+        frameon=False,
+        fontsize=9,
+    )
+    return figure

@@ -1,0 +1,158 @@
+"""`tuner report`: draws one run again, or several side by side, from their folders alone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from tuner.data.options import DataOptions
+from tuner.errors import InputError
+from tuner.search.stored import open_run, read_settings
+
+if TYPE_CHECKING:
+    from tuner.search.stored import Stored
+
+MOST_RUNS = 10
+COMPARISON = Path("comparison")
+SIGNATURE = b'<meta name="generator" content="tuner report">'
+Folders = Annotated[
+    tuple[Path, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str | Path) else value),
+    "repeatable",
+]
+
+
+class ReportSettings(BaseModel):
+    run: Folders = Field(min_length=1, description="A run folder, or several to compare.")
+    out: Path | None = Field(
+        None, description="A folder for the report. By default the run's own, or comparison/."
+    )
+
+
+def report(settings: ReportSettings) -> list[Path]:
+    """Write the page, then the files for papers, and list them in that order."""
+    paths = _named(settings.run)
+    own = settings.run[0] if len(paths) == 1 else None
+    out = settings.out or own or COMPARISON
+    in_place = own is not None and out.resolve() == own.resolve()
+    if not in_place:
+        _check_free(out)
+    # Settings alone answer at once; only the journals know the groups and the tail.
+    _check_alike({path: read_settings(path) for path in paths.values()})
+    runs = {name: open_run(path) for name, path in paths.items()}
+    _check_alike({stored.path: stored.record for stored in runs.values()})
+    _check_measured(list(runs.values()))
+    try:
+        written = _write(runs, out)
+        return written + _redraw(*runs.values()) if in_place else written
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the report to {out}: {error.strerror}. Name another folder with --out."
+        ) from None
+
+
+def _write(runs: Mapping[str, Stored], out: Path) -> list[Path]:
+    from tuner.report import page, paper
+
+    scene = page.scene_of(runs)
+    out.mkdir(parents=True, exist_ok=True)
+    written = [page.save(out / page.PAGE, page.render(runs, scene))]
+    drawn = dict(paper.paper_files(runs, scene))
+    if drawn:
+        (out / "paper").mkdir(exist_ok=True)
+    for name in paper.FILES:
+        if name in drawn:
+            written.append(page.save(out / "paper" / name, drawn[name]))
+        else:  # or one left by an earlier report would pass for part of this one
+            (out / "paper" / name).unlink(missing_ok=True)
+    return written
+
+
+def _redraw(stored: Stored) -> list[Path]:
+    """The pictures that the search itself left in its folder."""
+    from tuner.report import page, plots, thesis
+
+    folder, record = stored.path, stored.record
+    if not any(stored.result.rows()):
+        return []
+    picture = plots.front_png(stored.result, record["data"]["name"], record["settings"]["k"])
+    written = [page.save(folder / "front.png", picture)]
+    if (folder / "points.csv").exists():  # a run may have crashed before it wrote any
+        written += thesis.plot_lambda(folder)
+        if record["command"] == "audit":
+            from tuner.audit.artefacts import write_artefacts
+
+            written += write_artefacts(folder)
+    return written
+
+
+def _named(paths: Sequence[Path]) -> dict[str, Path]:
+    """Each run by its folder's name, or by as much of its path as tells it from the others."""
+    if len(paths) > MOST_RUNS:
+        raise InputError(
+            f"{len(paths)} runs were given, and a report compares at most {MOST_RUNS}. Name fewer."
+        )
+    full = [path.resolve() for path in paths]
+    for at, path in enumerate(full):
+        if path in full[:at]:
+            raise InputError(f"{paths[at]} is given twice. Name each run once.")
+    names = [path.name for path in full]
+    if len(set(names)) < len(names):
+        names = [os.path.relpath(path, os.path.commonpath(full)) for path in full]
+    return dict(zip(names, paths, strict=True))
+
+
+def _check_free(out: Path) -> None:
+    page = out / "report.html"
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    if (out / "settings.json").exists() or not (page.is_file() and SIGNATURE in page.read_bytes()):
+        raise InputError(
+            f"{out} holds something other than an earlier report, and that is never overwritten. "
+            "Name a new folder with --out."
+        )
+
+
+def _check_alike(records: Mapping[Path, Mapping[str, Any]]) -> None:
+    (first, ours), *others = records.items()
+    for path, theirs in others:
+        if difference := _difference(ours, theirs):
+            raise InputError(
+                f"{first} and {path} differ in {difference}. Runs compare only on the same data, "
+                "protocol and --k: report them one at a time, or search again with the same flags."
+            )
+
+
+def _difference(*records: Mapping[str, Any]) -> str:
+    def both(section: str, key: str) -> str:
+        one, other = (record[section].get(key) for record in records)
+        return f"{one} against {other}" if one != other else ""
+
+    if prints := both("data", "fingerprint"):
+        flags = (name for name in DataOptions.model_fields if name != "data")
+        causes = [both("data", "name"), f"fingerprint {prints}"]
+        causes += [
+            f"--{n.replace('_', '-')} {text}" for n in flags if (text := both("settings", n))
+        ]
+        return f"their data ({'; '.join(filter(None, causes))})"
+    for name in "protocol", "k":
+        if text := both("settings", name):
+            return f"--{name} ({text})"
+    return next((f"the content of --{n}" for n in ("groups", "tail") if both("data", n)), "")
+
+
+def _check_measured(runs: Sequence[Stored]) -> None:
+    first, *others = runs
+    for stored in others:
+        measured = {name for row in stored.result.rows() for name in row.point.val}
+        for name in first.result.goal.objectives:
+            if measured and name not in measured:
+                raise InputError(
+                    f"{stored.path} did not measure {name}, and runs are compared on the "
+                    f"objectives of the first, {first.path}. Name another run first, or report "
+                    "them one at a time."
+                )

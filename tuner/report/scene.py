@@ -1,0 +1,241 @@
+"""Which points a report draws, and as what. Every choice here is made on validation."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, cycle
+from typing import NamedTuple
+
+import numpy as np
+
+from tuner.report import labels
+from tuner.report.tables import SHOWN, thinned
+from tuner.search.front import matrix
+from tuner.search.point import Point
+from tuner.search.record import Result, Row, Trial
+from tuner_metrics import pareto, parse_metric
+
+MOST_OTHERS = 1200  # dominated points in the background
+MOST_ON_A_LINE = 60
+
+
+class Spot(NamedTuple):
+    """A point, by what `tuner export` needs to find it."""
+
+    run: str
+    trial: Trial
+    place: int
+
+    @classmethod
+    def of(cls, run: str, row: Row) -> Spot:
+        return cls(run, row.trial, row.trial.points.index(row.point))
+
+    @property
+    def point(self) -> Point:
+        return self.trial.points[self.place]
+
+    def values(self, part: str) -> dict[str, float]:
+        return getattr(self.point, part)
+
+    def interval(self, part: str, metric: str) -> tuple[float, float] | None:
+        low, high = (self.point.bounds.get(f"{end}_{part}_{metric}") for end in ("low", "high"))
+        return None if low is None or high is None else (low, high)
+
+
+@dataclass(frozen=True)
+class Series:
+    """One model of a run, or one run of a comparison."""
+
+    name: str
+    colour: str
+    front: list[Spot]  # its share of a run's front
+    # Its own front in each pair of objectives, or its best point where there is one objective.
+    lines: dict[tuple[str, ...], list[Spot]]
+
+
+class Scene:
+    """One run, or several by name. The first run's objectives are the axes."""
+
+    def __init__(self, results: Mapping[str, Result], k: int) -> None:
+        self.results, self.k, self.several = results, k, len(results) > 1
+        self.goal = next(iter(results.values())).goal
+        self.fronts = {run: [Spot.of(run, row) for row in r.front] for run, r in results.items()}
+        baselines = (Spot.of(run, r.baseline) for run, r in results.items() if r.baseline)
+        self.baseline = max(baselines, key=lambda spot: len(spot.point.val), default=None)
+        spots = [
+            Spot(run, trial, place)
+            for run, result in results.items()
+            for trial in sorted((*result.trials, *result.running), key=lambda trial: trial.number)
+            for place in range(len(trial.points))
+        ]
+        merit = self.merit(spots)
+        measured = np.isfinite(merit).all(axis=1)
+        self._spots, self._merit = [spots[at] for at in np.flatnonzero(measured)], merit[measured]
+        # Where nothing meets a run's constraints, its models are still worth comparing.
+        goals = {run: result.goal for run, result in results.items() if result.front}
+        self._eligible = np.array(
+            [not (run in goals and goals[run].violation(t.points[at].val)) for run, t, at in spots],
+            dtype=bool,
+        )[measured]
+
+    @property
+    def size(self) -> int:
+        return len(self._spots)
+
+    def merit(self, spots: Sequence[Spot]) -> np.ndarray:
+        """[spots, objectives] on validation, signed so that more is better."""
+        sign = np.where(self.goal.maximise, 1, -1)
+        return sign * matrix(self.goal, (spot.point for spot in spots))
+
+    def title(self, metric: str) -> str:
+        return labels.title(metric, self.k)
+
+    @cached_property
+    def parts(self) -> list[str]:
+        """An empty test part still has the figures of the fit, such as its seconds."""
+        tested = any(
+            parse_metric(name).task != "fit" and name in spot.point.test
+            for spot in self._spots[:1]
+            for name in self.goal.metrics
+        )
+        return ["val", "test"] if tested else ["val"]
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Those of any run's goal, the objectives first."""
+        return list(dict.fromkeys(n for r in self.results.values() for n in r.goal.metrics))
+
+    @cached_property
+    def measured(self) -> set[str]:
+        """All that any of the runs records of a point."""
+        return {key for spot in self.listed for key in spot.point.val}
+
+    @cached_property
+    def by_model(self) -> dict[tuple[str, str], list[Spot]]:
+        """Each run's and model's own front, best first. The models are in that order too."""
+        members = defaultdict(list)
+        for at in self._ranked:
+            members[self._spots[at].run, self._spots[at].trial.model].append(at)
+        columns = list(range(len(self.goal.objectives)))
+        return {key: self._front(among, columns) for key, among in members.items()}
+
+    @cached_property
+    def series(self) -> list[Series]:
+        members: dict[str, list[int]] = {run: [] for run in self.results if self.several}
+        for at in self._ranked:
+            members.setdefault(self.name_of(self._spots[at]), []).append(at)
+        shares = defaultdict(list)
+        for front in self.fronts.values():
+            for spot in front:
+                shares[self.name_of(spot)].append(spot)
+        # Those on the front come first, and so get the colours that are easiest to tell apart.
+        names = sorted(members, key=lambda name: not (self.several or shares[name]))
+        return [
+            Series(name, colour, shares[name], self._lines(members[name]))
+            for name, colour in zip(names, cycle(labels.COLOURS))
+        ]
+
+    def name_of(self, spot: Spot) -> str:
+        return spot.run if self.several else spot.trial.model
+
+    @cached_property
+    def listed(self) -> list[Spot]:
+        """A spread of each front, or else the points nearest to feasible."""
+        most = max(4, SHOWN // len(self.results))
+        return [
+            Spot.of(run, row)
+            for run, result in self.results.items()
+            for row in (thinned(result, most) if result.front else result.nearest(5))
+        ]
+
+    @cached_property
+    def others(self) -> list[Spot]:
+        """The background: all remaining points, or one from each cell of a grid over them."""
+        among = np.arange(self.size)
+        if len(self.goal.objectives) == 1:  # with nothing to trade, a trial is its best point
+            order = np.lexsort((self._merit[:, 0], self._eligible))
+            among = np.sort(list({self._spots[at].trial: at for at in order}.values()))
+        drawn = {spot for each in self.series for line in each.lines.values() for spot in line}
+        drawn.update(*self.fronts.values())
+        rest = [at for at in among if self._spots[at] not in drawn]
+        if len(rest) > MOST_OTHERS:
+            rest = [rest[at] for at in _one_to_a_cell(self._merit[rest], MOST_OTHERS)]
+        return [self._spots[at] for at in rest]
+
+    @cached_property
+    def landmarks(self) -> dict[Spot, str]:
+        """Points to measure others against, by name: a front's ends, or each run's best."""
+        found: dict[Spot, str] = {}
+        for run, front in self.fronts.items():
+            ends = self.merit(front).argmax(axis=0) if front else ()
+            for name, end in zip(self.goal.objectives, ends, strict=False):
+                label = f"{labels.short(run)}: best" if self.several else "Best"
+                found.setdefault(front[end], f"{label} {self.title(name)}")
+                if self.several:
+                    break
+        return found
+
+    @cached_property
+    def compared(self) -> list[tuple[Spot, str, str]]:
+        """The landmarks and the baseline, each with its name and its colour in a bar chart."""
+        colours = {each.name: each.colour for each in self.series}
+        bars = [
+            (spot, name, colours[spot.run] if self.several else shade)
+            for (spot, name), shade in zip(self.landmarks.items(), cycle(labels.SHADES))
+        ]
+        return [*bars, (self.baseline, self.baseline_name, labels.PALE)] if self.baseline else bars
+
+    @property
+    def baseline_name(self) -> str:
+        return f"Baseline ({self.baseline.trial.model})" if self.baseline else ""
+
+    @cached_property
+    def progress(self) -> dict[str, list[tuple[float, float, int]]]:
+        """Seconds, hypervolume and trials at each gain, for runs with the same objectives."""
+        curves = {}
+        for run, result in self.results.items():
+            marks = result.history
+            if result.front and set(result.goal.objectives) == set(self.goal.objectives):
+                curves[run] = [
+                    (mark.spent, mark.hypervolume, done)
+                    for done, mark in enumerate(marks, 1)
+                    if done in (1, len(marks)) or mark.hypervolume != marks[done - 2].hypervolume
+                ]
+        return {run: curve for run, curve in curves.items() if curve}
+
+    def colour_of_run(self, run: str) -> str:
+        return labels.COLOURS[list(self.results).index(run) % len(labels.COLOURS)]
+
+    @cached_property
+    def _ranked(self) -> list[int]:
+        """The eligible points, best first by each objective in turn."""
+        order = np.lexsort(-self._merit.T[::-1])
+        return order[self._eligible[order]].tolist()
+
+    def _front(self, among: list[int], columns: list[int]) -> list[Spot]:
+        kept = pareto.front(self._merit[among][:, columns], [True] * len(columns))
+        return [self._spots[among[at]] for at in np.flatnonzero(kept)]
+
+    def _lines(self, among: list[int]) -> dict[tuple[str, ...], list[Spot]]:
+        names, lines = self.goal.objectives, {}
+        for columns in combinations(range(len(names)), min(2, len(names))):
+            line = self._front(among, list(columns)) if among else []
+            along = self.merit(line)[:, columns[0]].argsort()
+            kept = np.linspace(0, len(line) - 1, min(len(line), MOST_ON_A_LINE)).round()
+            lines[tuple(names[at] for at in columns)] = [line[at] for at in along[kept.astype(int)]]
+        return lines
+
+
+def _one_to_a_cell(values: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` rows, on the finest grid that allows it. Lone outliers stay."""
+    scaled = (values - values.min(axis=0)) / np.maximum(np.ptp(values, axis=0), 1e-300)
+    side = 1024
+    while True:
+        cells = (scaled * side).astype(np.int64) @ (side + 1) ** np.arange(values.shape[1])
+        firsts = np.unique(cells, return_index=True)[1]
+        if len(firsts) <= most:
+            return np.sort(firsts)
+        side = side * 3 // 4

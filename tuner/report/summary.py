@@ -1,0 +1,214 @@
+"""A report's tables as plain text, which the page and LaTeX each escape in their own way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from typing import NamedTuple
+
+from tuner.data.options import DataOptions
+from tuner.report.importance import importances
+from tuner.report.scene import Scene, Spot
+from tuner.report.tables import figure
+from tuner.search.budget import Budget, count, duration
+from tuner.search.front import hypervolume
+from tuner.search.record import Trial
+from tuner.search.space import spell
+from tuner.search.stored import Stored
+from tuner_metrics import parse_metric
+
+MOST_CAUSES = 20
+TRACEBACK = 4000  # characters, from its end
+_HELD_OUT = {"random": " at random", "time": " by time", "global-time": " at one moment in time"}
+
+
+class Cell(NamedTuple):
+    text: str
+    margin: str = ""  # half the width of its 95% interval
+
+
+class Line(NamedTuple):
+    spot: Spot
+    names: list[str]
+    cells: list[Cell]
+
+
+class Table(NamedTuple):
+    names: list[str]  # the titles of the columns of text
+    titles: list[str]  # and of the columns of numbers
+    lines: list[Line]
+
+    @property
+    def has_margins(self) -> bool:
+        return any(cell.margin for line in self.lines for cell in line.cells)
+
+
+class Failure(NamedTuple):
+    run: str
+    model: str
+    cause: str
+    trials: list[Trial]
+
+    @property
+    def traceback(self) -> str:
+        return self.trials[0].error[-TRACEBACK:]
+
+
+def front_table(scene: Scene, part: str) -> Table:
+    rows = {
+        spot: [str(spot.trial.number), str(spot.point.epoch or ""), strength(spot)]
+        for spot in scene.listed
+    }
+    return _table(scene, part, ["Trial", "Epoch", "Strength"], rows)
+
+
+def model_table(scene: Scene, part: str) -> Table:
+    """Each model at its best by the first objective, beside the size of its own front."""
+    goal, rows = scene.goal, {}
+    reference = goal.reference(scene.baseline.point.val if scene.baseline else {})
+    trials = Counter(
+        (run, t.model) for run, r in scene.results.items() for t in r.trials if t.points
+    )
+    on_front = Counter((s.run, s.trial.model) for front in scene.fronts.values() for s in front)
+    for key, own in scene.by_model.items():
+        volume = hypervolume(goal, (spot.point for spot in own), part, reference)
+        rows[own[0]] = [f"{trials[key]:,}", f"{on_front[key]:,}", f"{volume:.4g}"]
+    titles = ["Trials", "On the front", "Hypervolume"]
+    return _table(scene, part, titles if len(goal.objectives) > 1 else titles[:1], rows)
+
+
+def strength(spot: Spot) -> str:
+    point = spot.point
+    return " / ".join(f"{each:.3g}" for each in point.group_strengths or [point.strength])
+
+
+def _table(scene: Scene, part: str, titles: list[str], rows: Mapping[Spot, list[str]]) -> Table:
+    """Columns that say nothing, such as the epochs of closed forms, are left out."""
+    kept = [at for at in range(len(titles)) if any(r[at] not in ("", "0") for r in rows.values())]
+    lines = [
+        Line(
+            spot,
+            [spot.run] * scene.several + [spot.trial.model],
+            [*(Cell(row[at]) for at in kept), *_measured(scene, spot, part)],
+        )
+        for spot, row in rows.items()
+    ]
+    if base := scene.baseline:
+        cells = [*(Cell("") for _ in kept), *_measured(scene, base, part)]
+        lines.append(Line(base, [""] * scene.several + [scene.baseline_name], cells))
+    titles = [*(titles[at] for at in kept), *map(scene.title, scene.metrics)]
+    return Table(["Run"] * scene.several + ["Model"], titles, lines)
+
+
+def _measured(scene: Scene, spot: Spot, part: str) -> Iterable[Cell]:
+    for name in scene.metrics:
+        ends = spot.interval(part, name)
+        margin = figure((ends[1] - ends[0]) / 2) if ends else ""
+        yield Cell(figure(spot.values(part).get(name)), margin)
+
+
+def outcomes(scene: Scene) -> dict[str, dict[str, str]]:
+    """Each run's headline figures."""
+    found = {}
+    for run, result in scene.results.items():
+        spent = max((mark.spent for mark in result.history), default=0.0)
+        found[run] = {
+            "Trials completed": f"{len(result.having('complete')):,}",
+            "Search time": duration(round(spent, 1)),
+            "Points on the front": f"{len(result.front):,}",
+        }
+        for name, column in zip(
+            scene.goal.objectives, scene.merit(scene.fronts[run]).T, strict=True
+        ):
+            if len(column):
+                best = scene.fronts[run][column.argmax()].point.val.get(name)
+                found[run][f"Best {scene.title(name)}"] = figure(best)
+        if scene.several and run in scene.progress and len(scene.goal.objectives) > 1:
+            for part in scene.parts:
+                title = "Hypervolume" if part == "val" else "Hypervolume on test"
+                found[run][title] = f"{result.hypervolume(part):.4g}"
+    return found
+
+
+def influence(stored: Stored) -> dict[str, dict[str, dict[str, float]]]:
+    """Shares by model, hyperparameter and objective; the weightiest hyperparameter first."""
+    shares: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
+    for each in importances(stored.result, stored.spaces):
+        shares[each.model][each.parameter][each.objective] = each.share
+    return {
+        model: dict(sorted(rows.items(), key=lambda row: -sum(row[1].values())))
+        for model, rows in shares.items()
+    }
+
+
+def failures(scene: Scene) -> list[Failure]:
+    """Failed trials by model and the last line of their error, the commonest first."""
+    causes = defaultdict(list)
+    for run, result in scene.results.items():
+        for trial in sorted(result.having("failed"), key=lambda trial: trial.number):
+            cause = trial.error.strip().rpartition("\n")[2][:300]
+            causes[run, trial.model, cause].append(trial)
+    found = [Failure(*key, trials) for key, trials in causes.items()]
+    return sorted(found, key=lambda failure: -len(failure.trials))[:MOST_CAUSES]
+
+
+def protocol(stored: Stored) -> dict[str, str]:
+    """What all runs of a comparison have in common."""
+    data, settings = stored.record["data"], stored.record["settings"]
+    audit = settings["protocol"] == "audit"
+    quartiles = "quartiles of " + ("the sum of train ratings" if audit else "train activity")
+    fields = DataOptions.model_fields
+    chosen = [
+        f"--{name.replace('_', '-')} {settings[name]}"
+        for name, field in fields.items()
+        if name not in ("data", "seed", "split", "split_by")
+        and settings.get(name, field.default) != field.default
+    ]
+    return {
+        "Data": data["name"],
+        "Train part": f"{count(data['users'], 'user')}, {count(data['items'], 'item')}, "
+        + count(data["train_pairs"], "interaction"),
+        "Split": f"{settings['split']}{_HELD_OUT.get(settings.get('split_by'), '')}, "
+        "unless the data came split",
+        "Read with": " ".join(chosen) or "the default options",
+        "Seed": str(settings["seed"]),
+        "Fingerprint": data["fingerprint"],
+        "Lists": f"the top {settings['k']} of the whole catalogue",
+        "Protocol": f"{settings['protocol']}: validation items are "
+        f"{'not ' * audit}masked at test time",
+        "User groups": _file(settings["groups"]) or quartiles,
+        "Long tail": _file(settings["tail"]) or "all but the popular items that cover 80% of train",
+    }
+
+
+def glossary(scene: Scene) -> dict[str, str]:
+    return {scene.title(name): parse_metric(name).metric.summary for name in scene.metrics}
+
+
+def search(stored: Stored) -> dict[str, str]:
+    result, record = stored.result, stored.record
+    statuses = Counter(trial.status for trial in result.trials)
+    return {
+        "Objectives": ", ".join(result.goal.objectives),
+        "Constraints": ", ".join(map(str, result.goal.constraints)) or "none",
+        "Models": ", ".join(record["models"]),
+        "Sampler": record["settings"]["sampler"],
+        "Budget": str(Budget(record["budget"]["trials"], record["budget"]["seconds"])),
+        "Trials": ", ".join(f"{n:,} {status}" for status, n in sorted(statuses.items())) or "none",
+        "Versions": ", ".join(f"{name} {number}" for name, number in record["versions"].items()),
+    }
+
+
+def ranges(stored: Stored) -> dict[str, str]:
+    """What was searched and fixed for each model, as `--set` reads it."""
+    return {
+        space.name: "  ".join(
+            [f"{key}={spell(mark)}" for key, mark in space.searched.items()]
+            + [f"{key}={value}" for key, value in space.fixed.items()]
+        )
+        or "no hyperparameters"
+        for space in stored.spaces
+    }
+
+
+def _file(path: str | None) -> str:
+    return f"from {PurePath(path).name}" if path else ""
