@@ -1,5 +1,6 @@
 """Every command's settings. A field is a flag and a YAML key, and its description is the help."""
 
+import os
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -7,7 +8,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from tuner.data.options import DataOptions
 from tuner.errors import InputError
@@ -55,11 +63,20 @@ def _one_to_four(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+def _share_or_count(gpus: float) -> float:
+    if not (gpus == 0 or 0.01 <= gpus <= 1 or (gpus > 1 and gpus.is_integer())):
+        raise ValueError("give 0, a share of one GPU from 0.01 to 1, or a whole number of GPUs")
+    return gpus
+
+
 MetricName = Annotated[str, AfterValidator(lambda text: str(parse_metric(text)))]
 Metrics = Annotated[tuple[MetricName, ...], BeforeValidator(_split_commas)]
 Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed), "repeatable"]
 Assignments = Annotated[tuple[str, ...], BeforeValidator(_assignments), "repeatable"]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
+Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+FLAT = "Give tail items the same bonus at every place of a list, not more at lower ones."
+RETRAIN = "Afterwards, train the front's trials again under this many other seeds."
 Sampler = Literal["tpe", "gp", "nsga2", "nsga3", "random", "grid"]
 
 
@@ -85,9 +102,11 @@ class EvaluateSettings(EvaluationSettings):
 class FitSettings(EvaluationSettings):
     model: str = Field(description="A name from `tuner list`, or file.py:Name.")
     set: Assignments = Field((), description="Fix a hyperparameter: lr=1e-3. Repeatable.")
-    strength: float = Field(
-        0.0, ge=0, allow_inf_nan=False, description="The re-ranking strength; 0 is none."
+    strength: Strength = Field(0.0, description="The re-ranking strength; 0 is none.")
+    group_strengths: Annotated[tuple[Strength, ...], BeforeValidator(_split_commas)] = Field(
+        (), description="A strength for each user group, in place of --strength: 0,0.5,2,3."
     )
+    flat: bool = Field(False, description=FLAT)
     device: str | None = Field(
         None, description="cpu, cuda or cuda:N. By default CUDA where there is one."
     )
@@ -110,17 +129,40 @@ class SearchSettings(EvaluationSettings):
     trials: int | None = Field(None, ge=1, description="Stop after this many trials.")
     time: Seconds | None = Field(None, description="Stop after this long: 90s, 10m, 1h30m.")
     sampler: Sampler = Field("tpe", description="tpe, gp, nsga2, nsga3, random or grid.")
-    strengths: int = Field(12, ge=1, description="Re-ranking strengths to evaluate; 1 is off.")
-    evaluations: int = Field(6, ge=1, description="Epochs to evaluate in a trial; 1 is the last.")
-    address: str | None = Field(None, description="A Ray cluster. By default an embedded one.")
+    strengths: int = Field(
+        24, ge=1, description="The most re-rankings to measure at an evaluation; 1 is off."
+    )
+    evaluations: int = Field(
+        10, ge=1, description="The most epochs to evaluate in a trial; 1 is the last."
+    )
+    flat: bool = Field(False, description=FLAT)
+    halving: bool = Field(True, description="Stop poor trainings early. On, except for a grid.")
+    retrain: int = Field(0, ge=0, le=100, description=RETRAIN)
+    address: str | None = Field(
+        None, description="A Ray cluster: host:port or auto. By default RAY_ADDRESS, else local."
+    )
     workers: int | None = Field(
         None, ge=1, description="The most trials at once. By default as many as fit."
     )
     cpus_per_trial: int = Field(1, ge=1, description="Cores, and so threads, for each trial.")
-    gpus_per_trial: float | None = Field(
-        None, ge=0, le=1, description="A share of one GPU, up to 1. By default 0.25 if any."
+    gpus_per_trial: Annotated[float, AfterValidator(_share_or_count)] | None = Field(
+        None, description="A share of one GPU, or a number of them. By default 0.25 if any."
     )
+    ranks: int = Field(1, ge=1, description="CPU processes that train each model together.")
     out: Path | None = Field(None, description="A new run folder. By default under runs/.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_grid_trains_in_full(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"halving": False} | given if given.get("sampler") == "grid" else given
+
+    @property
+    def cluster(self) -> str | None:
+        """The address to join, or None to start a Ray of the search's own."""
+        named = os.environ.get("RAY_ADDRESS", "")
+        # With a scheme, the variable is for Ray's job or client servers, which a driver cannot use.
+        address = self.address or ("" if "://" in named else named)
+        return None if address in ("", "local") else address
 
 
 class ResumeSettings(BaseModel):
@@ -129,9 +171,14 @@ class ResumeSettings(BaseModel):
     run: Path = Field(description="The run folder.")
     trials: int | None = Field(None, ge=1, description="A new total of trials.")
     time: Seconds | None = Field(None, description="A new total time: 90s, 10m, 1h30m.")
+    retrain: int | None = Field(None, ge=0, le=100, description=RETRAIN)
     data: str | None = Field(None, description="Where the same data is now, if it has moved.")
     groups: Path | None = Field(None, description="Where the same groups file is now.")
     tail: Path | None = Field(None, description="Where the same tail file is now.")
+
+
+class MirrorSettings(BaseModel):
+    run: Path = Field(description="The run folder.")
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -34,7 +34,8 @@ def load_task(settings: EvaluationSettings, metrics: Iterable[str]) -> tuple[Loa
     from tuner.search.trial import Task
 
     loaded = load(settings)
-    split = loaded.split
+    split, names = loaded.split, list[str]()
+    groups = read_groups(settings.groups, split, loaded.notes, names) if settings.groups else None
     return loaded, Task(
         split,
         tuple(dict.fromkeys(metrics)),
@@ -42,7 +43,8 @@ def load_task(settings: EvaluationSettings, metrics: Iterable[str]) -> tuple[Loa
         k=settings.k,
         protocol=settings.protocol,
         tail=read_tail(settings.tail, split, loaded.notes) if settings.tail else None,
-        groups=read_groups(settings.groups, split, loaded.notes) if settings.groups else None,
+        groups=groups,
+        group_names=names,
     )
 
 
@@ -51,14 +53,13 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
     (space,) = assign([Space.of(settings.model)], settings.set, single=True)
     space.check_suits(settings.metrics)
     model = space.build({})
-    if settings.device and not re.fullmatch(r"cpu|cuda(:\d+)?", settings.device):
-        raise InputError(f"--device {settings.device}: it must be cpu, cuda or cuda:N.")
+    check_device(settings.device)
     if settings.recs and (settings.recs.is_dir() or not settings.recs.parent.is_dir()):
         raise InputError(f"--recs {settings.recs}: it must name a file in an existing folder.")
     if (
         settings.recs
         and settings.recs.exists()
-        and any(map(settings.recs.samefile, _inputs(settings)))
+        and any(map(settings.recs.samefile, input_files(settings)))
     ):
         raise InputError(f"--recs {settings.recs} would overwrite an input. Name another file.")
     rating = any(parse_metric(name).task == "rating" for name in settings.metrics)
@@ -67,15 +68,27 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
     for line in loaded.notes:
         say(line)
     machine.check_memory(space.name, model, Shape.of(task.split.train))
+    if len(settings.group_strengths) not in (0, len(task.group_names)):
+        raise InputError(
+            f"--group-strengths has {len(settings.group_strengths)} values, and there are "
+            f"{len(task.group_names)} user groups. Give one for each."
+        )
 
     from tuner.search.trial import fit_once
 
-    device = _device(settings.device)
+    device = choose_device(settings.device)
     ctx = Context(device, settings.seed, machine.cores(), cache=machine.shared_work())
     pick_epoch = settings.validation and "epochs" not in space.fixed
     try:
         point = fit_once(
-            model, task, ctx, pick_epoch=pick_epoch, strength=settings.strength, recs=settings.recs
+            model,
+            task,
+            ctx,
+            pick_epoch=pick_epoch,
+            strength=settings.strength,
+            group_strengths=settings.group_strengths,
+            flat=settings.flat,
+            recs=settings.recs,
         )
     except FloatingPointError as error:
         raise SearchError(f"{space.name} failed: {error}. A lower lr may help.") from None
@@ -113,14 +126,21 @@ def evaluate(
     return values
 
 
-def _inputs(settings: FitSettings) -> list[Path]:
+def input_files(settings: EvaluationSettings) -> list[Path]:
     from tuner.data.sources import find_files
 
     files = [*(find_files(settings.data) or {}).values(), settings.groups, settings.tail]
     return [file for file in files if file and file.exists()]
 
 
-def _device(asked: str | None) -> str:
+def check_device(asked: str | None) -> None:
+    if asked and not re.fullmatch(r"cpu|cuda(:\d+)?", asked):
+        raise InputError(f"--device {asked}: it must be cpu, cuda or cuda:N.")
+
+
+def choose_device(asked: str | None) -> str:
+    check_device(asked)
+
     import torch
 
     cards = torch.cuda.device_count()

@@ -15,38 +15,38 @@ if TYPE_CHECKING:
 @metric(maximise=True, accuracy=True)
 def ndcg(lists: Lists) -> Tensor:
     """Discounted gain of the hits, over the most that the user's held-out items allow."""
-    return lists.user_ndcg.mean(1)
+    return lists.mean(lists.user_ndcg)
 
 
 @metric(maximise=True, accuracy=True)
 def recall(lists: Lists) -> Tensor:
     """Share of a user's held-out items that are listed."""
-    return lists.hit @ lists.part.pair_share / lists.part.n_users
+    return lists.mean(lists.user_hits / lists.part.truth_size)
 
 
 @metric(maximise=True, accuracy=True)
 def precision(lists: Lists) -> Tensor:
     """Share of the k slots that hold a hit."""
-    return lists.hit.sum(1) / (lists.k * lists.part.n_users)
+    return lists.mean(lists.user_hits) / lists.k
 
 
 @metric(maximise=True, accuracy=True)
 def hr(lists: Lists) -> Tensor:
     """Share of users with at least one hit."""
-    return lists.user_reciprocal_rank.sign().mean(1)
+    return lists.mean(lists.user_hits.sign())
 
 
 @metric(maximise=True, accuracy=True)
 def mrr(lists: Lists) -> Tensor:
     """One over the rank of the first hit."""
-    return lists.user_reciprocal_rank.mean(1)
+    return lists.mean(lists.user_reciprocal_rank)
 
 
 @metric(maximise=True, accuracy=True)
 def map_(lists: Lists) -> Tensor:
     """Precision summed at the hits, over the most hits possible."""
     precisions = lists.per_user(lists.hits_so_far * lists.reciprocal_rank)
-    return (precisions / lists.cutoff.most_hits).mean(1)
+    return lists.mean(precisions / lists.cutoff.most_hits)
 
 
 @metric(maximise=True, accuracy=True)

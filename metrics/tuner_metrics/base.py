@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 Kind = Literal["ranking", "rating", "fit"]
 MAX_CUTOFF = 1000
+# Details that a search records beside the metrics, each followed by a number from 1.
+GROUP, BAND = "ndcg_group", "slots_band"
+MOST_GROUPS = 32  # beyond which groups are not treated one by one
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ class MetricSpec:
 
     def __str__(self) -> str:
         return self.name if self.cutoff is None else f"{self.name}@{self.cutoff}"
+
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.name]
 
     @property
     def maximise(self) -> bool:

@@ -37,19 +37,19 @@ def coverage(lists: Lists) -> Tensor:
 @metric(maximise=True)
 def aplt(lists: Lists) -> Tensor:
     """Share of a list that is in the long tail."""
-    return (lists.user_tail / lists.length).nanmean(1)
+    return lists.mean(lists.user_tail / lists.length)
 
 
 @metric(maximise=True)
 def aclt(lists: Lists) -> Tensor:
     """Number of long-tail items in a list."""
-    return lists.user_tail.mean(1)
+    return lists.mean(lists.user_tail)
 
 
 @metric(maximise=False)
 def arp(lists: Lists) -> Tensor:
     """Mean number of train users of a list's items."""
-    return (lists.list_sum(lists.part.degree) / lists.length).nanmean(1)
+    return lists.mean(lists.list_sum(lists.part.degree) / lists.length)
 
 
 @metric(maximise=False)

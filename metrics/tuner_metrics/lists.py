@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from tuner_metrics.base import BAND, GROUP, MOST_GROUPS
 from tuner_metrics.part import Cutoff, Part
 
 
@@ -56,12 +57,20 @@ class Lists:
         return marks.gather(1, place)
 
     def discounted_mean(self, pair_weights: Tensor) -> Tensor:
-        return self.gain @ pair_weights / (self.cutoff.total_discount * self.part.n_users)
+        return self.mean(self.per_user(self.gain * pair_weights)) / self.cutoff.total_discount
 
     # Per user: [S, users]
 
     def per_user(self, pair_values: Tensor) -> Tensor:
-        return _sum_by(self.part.pair_user, pair_values, self.part.n_users)
+        return sum_by(self.part.pair_user, pair_values, self.part.n_users)
+
+    def mean(self, user_values: Tensor) -> Tensor:
+        """Over the users whose value is not NaN. A metric that ends in this gets an interval."""
+        return user_values.nanmean(1)
+
+    @cached_property
+    def user_hits(self) -> Tensor:
+        return self.per_user(self.hit)
 
     @cached_property
     def user_ndcg(self) -> Tensor:
@@ -100,7 +109,7 @@ class Lists:
     # Per group: [S, groups]
 
     def per_group(self, user_values: Tensor) -> Tensor:
-        return _sum_by(self.part.group, user_values, self.part.n_groups + 1)[:, :-1]
+        return sum_by(self.part.group, user_values, self.part.n_groups + 1)[:, :-1]
 
     @cached_property
     def group_ndcg(self) -> Tensor:
@@ -123,15 +132,24 @@ class Lists:
         """[S, users + 1]: how many items are in 0, 1, 2... lists."""
         return _count(self.counts, self.part.n_users + 1).double()
 
+    def details(self) -> dict[str, Tensor]:
+        """Each group's nDCG, and each popularity band's share of the slots."""
+        bands = self.counts.double() @ self.part.bands / self.slots[:, None]
+        found = {f"{BAND}{band}": shares for band, shares in enumerate(bands.T, 1)}
+        if 1 < self.part.n_groups <= MOST_GROUPS:
+            by_group = zip(self.part.group_labels, self.group_ndcg.T, strict=True)
+            found |= {f"{GROUP}{label + 1}": values for label, values in by_group}
+        return found
+
 
 def _look_up(table: Tensor, index: Tensor) -> Tensor:
     return table.index_select(0, index.flatten()).view(index.shape)
 
 
-def _sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:
+def sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:
     return values.new_zeros(len(values), size).scatter_add_(1, index.expand_as(values), values)
 
 
 def _count(index: Tensor, size: int) -> Tensor:
     """`bincount` for each row, without its wait for the largest index."""
-    return _sum_by(index, index.new_ones(()).expand_as(index), size)
+    return sum_by(index, index.new_ones(()).expand_as(index), size)

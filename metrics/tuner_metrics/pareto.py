@@ -45,6 +45,16 @@ def gain(
     return np.array([added(point) for point in _costs(candidates, maximise)], dtype=float)
 
 
+def corner(values: ArrayLike, maximise: Sequence[bool]) -> np.ndarray:
+    """A reference point that scales with the values: 0 where positive values are maximised, and
+    twice the worst where they are minimised."""
+    costs = _costs(values, maximise)
+    worst = costs.max(axis=0)
+    worst = worst + np.abs(worst)
+    worst[worst == costs.min(axis=0)] = 1  # an objective that is 0 throughout still needs a width
+    return np.where(maximise, -worst, worst)
+
+
 def _costs(values: ArrayLike, maximise: Sequence[bool]) -> np.ndarray:
     """The same points with every objective minimised."""
     points = np.asarray(values, dtype=float).reshape(-1, len(maximise))

@@ -5,7 +5,13 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from tuner_metrics.population import evaluated_groups, item_degrees, pair_rows
+from tuner_metrics.population import (
+    BANDS,
+    evaluated_groups,
+    item_degrees,
+    pair_rows,
+    popularity_bands,
+)
 
 
 class Part:
@@ -42,6 +48,7 @@ class Part:
         degrees = item_degrees(train)
         sides = np.stack([1.0 - tail, tail], axis=1)
         self.sides = real(sides)
+        self.bands = real(np.eye(BANDS)[popularity_bands(train)])
         self.candidate_sides = real(_candidate_counts(train, masked, rows) @ sides)
         # Indexed by item + 1, so that an empty slot reads a zero.
         self.tail = real(np.r_[0, tail])
@@ -52,7 +59,6 @@ class Part:
         pairs = truth[rows][:, : self.n_items]
         users, items = pair_rows(pairs), pairs.indices
         self.pair_user, self.pair_item = whole(users), whole(items)
-        self.pair_share = real(1 / truth_sizes[users])
         self.pair_surprise = real(np.log2(train.nnz / degrees[items].clip(min=1)))
         self.pair_rarity = real(1 - degrees[items] / train.shape[0])
         self.pair_sides = real(sides[items])
@@ -60,7 +66,7 @@ class Part:
 
         # Users in no group get the number after the last, which metrics then leave out.
         labels = evaluated_groups(truth, groups)
-        self.n_groups = len(labels)
+        self.n_groups, self.group_labels = len(labels), labels.tolist()
         numbers = np.where(groups[rows] < 0, len(labels), np.searchsorted(labels, groups[rows]))
         self.group = whole(numbers)
         self.group_size = real(np.bincount(numbers)[: self.n_groups])

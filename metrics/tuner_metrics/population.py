@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 HEAD_PERCENT = 80
+BANDS = 5
 
 
 def item_degrees(train: csr_array) -> np.ndarray:
@@ -30,6 +31,14 @@ def tail_membership(train: csr_array) -> np.ndarray:
     tied_in_tail = np.count_nonzero(descending[head_size:] == cut)
     tied = degrees == cut
     return np.where(tied, tied_in_tail / np.count_nonzero(tied), degrees < cut)
+
+
+def popularity_bands(train: csr_array) -> np.ndarray:
+    """Each item's fifth of train, from 0 for the most popular. Equal items stay together."""
+    degrees = item_degrees(train)
+    pairs = np.bincount(degrees, degrees)  # of the items with each degree
+    middle = train.nnz - pairs.cumsum() + pairs / 2
+    return np.minimum(BANDS * middle // train.nnz, BANDS - 1).astype(int)[degrees]
 
 
 def user_groups(train: csr_array, protocol: str) -> np.ndarray:

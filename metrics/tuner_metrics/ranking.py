@@ -1,13 +1,14 @@
 """Measure ranked lists against one held-out part."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from tuner_metrics import METRICS, parse_metric
+from tuner_metrics import METRICS, chance, parse_metric
+from tuner_metrics.base import MOST_GROUPS, MetricSpec
 from tuner_metrics.lists import Lists
 from tuner_metrics.part import Cutoff, Part
 
@@ -43,7 +44,9 @@ class Judge:
             and (self._part.n_groups > 1 or not metric.grouped)
         )
 
-    def measure(self, items: Tensor, scores: Tensor, names: Iterable[str]) -> dict[str, Tensor]:
+    def measure(
+        self, items: Tensor, scores: Tensor, names: Iterable[str], details: bool = False
+    ) -> dict[str, Tensor]:
         """Each named metric as float64 [S], for S sets of lists given as [S, users, K].
 
         An item of -1 is an empty slot, whatever its score. A list holds no item twice.
@@ -54,15 +57,60 @@ class Judge:
             if spec.name not in self.names:
                 needs = "two user groups" if self._part.n_users else "users"
                 raise ValueError(f"{name!r} needs {needs} with held-out items.")
-        cutoffs = {name: spec.cutoff or self.k for name, spec in specs.items()}
-        for k in set(cutoffs.values()) - self._cutoffs.keys():
-            self._cutoffs[k] = Cutoff(self._part, k)
 
+        def one_pass(*block: Tensor) -> dict[str, Tensor]:
+            at = self._at_cutoffs(Lists, block)
+            values = {name: formulas[name](at(spec.cutoff)) for name, spec in specs.items()}
+            return values | at(None).details() if details else values
+
+        return self._in_passes(one_pass, items, scores)
+
+    def bounds(self, items: Tensor, scores: Tensor, names: Iterable[str]) -> dict[str, Tensor]:
+        """`low_` and `high_` of each metric that is a mean over users, and `noise_` of UMAD."""
+        specs: dict[str, MetricSpec] = {
+            name: spec
+            for name in names
+            if (spec := parse_metric(name)).name in self.names
+            and not (spec.grouped and self._part.n_groups > MOST_GROUPS)
+        }
+
+        def one_pass(*block: Tensor) -> dict[str, Tensor]:
+            resampled = self._at_cutoffs(chance.Resampled, block)
+            shuffled, found = self._at_cutoffs(chance.Shuffled, block), {}
+            for name, spec in specs.items():
+                formula = spec.formula("ranking")
+                drawn = formula(resampled(spec.cutoff)).view(len(block[0]), -1)
+                if drawn.shape[1] == chance.DRAWS:
+                    found |= {f"{end}_{name}": at for end, at in chance.interval(drawn).items()}
+                if spec.name == "umad":
+                    gaps = formula(shuffled(spec.cutoff)).view(-1, chance.DRAWS)
+                    found[f"noise_{name}"] = gaps.quantile(chance.NOISE, 1)
+            return found
+
+        return self._in_passes(one_pass, items, scores)
+
+    def _at_cutoffs(
+        self, kind: type[Lists], block: tuple[Tensor, ...]
+    ) -> Callable[[int | None], Lists]:
+        """The block's lists at any cut-off, each built once."""
+        built: dict[int, Lists] = {}
+
+        def at(cutoff: int | None) -> Lists:
+            k = cutoff or self.k
+            if k not in self._cutoffs:
+                self._cutoffs[k] = Cutoff(self._part, k)
+            if k not in built:
+                built[k] = kind(self._part, self._cutoffs[k], *block)
+            return built[k]
+
+        return at
+
+    def _in_passes(
+        self, one_pass: Callable[..., dict[str, Tensor]], items: Tensor, scores: Tensor
+    ) -> dict[str, Tensor]:
         per_set = max(self._part.n_users, len(self._part.pair_user), 1) * items.shape[2]
         step = max(1, PASS_ELEMENTS[items.device.type] // per_set)
-        passes: dict[str, list[Tensor]] = {name: [] for name in specs}
-        for block in zip(items.split(step), scores.split(step), strict=True):
-            lists = {k: Lists(self._part, self._cutoffs[k], *block) for k in set(cutoffs.values())}
-            for name, values in passes.items():
-                values.append(formulas[name](lists[cutoffs[name]]))
-        return {name: v[0] if len(v) == 1 else torch.cat(v) for name, v in passes.items()}
+        first, *rest = map(one_pass, items.split(step), scores.split(step))
+        if not rest:
+            return first
+        return {name: torch.cat([each[name] for each in (first, *rest)]) for name in first}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
@@ -59,6 +59,14 @@ class Taxonomy(NamedTuple):
     latent: Literal["low", "high"] | None
 
 
+class Team(NamedTuple):
+    """A place among the processes of torch.distributed's default group, which train one model."""
+
+    rank: int
+    size: int
+    summon: Callable[[], None] = lambda: None  # has the other ranks join in the next epoch
+
+
 @dataclass(frozen=True)
 class Context:
     """Where and how a model is fitted. Only `ops` looks at the device."""
@@ -68,6 +76,7 @@ class Context:
     threads: int = 1
     task: Literal["ranking", "rating"] = "ranking"  # "rating" when a rating metric is asked for
     cache: Cache = field(default_factory=Cache)
+    team: Team | None = None
 
 
 class Model(BaseModel):
@@ -104,3 +113,7 @@ class Model(BaseModel):
     def memory(self, shape: Shape) -> int:
         """Roughly the most bytes that fitting needs."""
         return 64 * shape.pairs
+
+    def effort(self, shape: Shape) -> float:
+        """Roughly the seconds that one core needs for an epoch, or for a closed form's fit."""
+        return 1e-6 * shape.pairs

@@ -31,6 +31,7 @@ class Cache:
         if self.folder is None:
             return compute()
         from filelock import FileLock
+        from safetensors import SafetensorError
         from safetensors.numpy import load_file, save_file
 
         digest = hashlib.sha256(repr((train.shape, key)).encode())
@@ -44,8 +45,11 @@ class Cache:
                 os.utime(path)
                 return load_file(path)
             arrays = {name: array.copy(order="C") for name, array in compute().items()}
-            save_file(arrays, path.with_suffix(".part"))
-            path.with_suffix(".part").replace(path)
+            try:
+                save_file(arrays, part := path.with_suffix(".part"))
+                part.replace(path)
+            except SafetensorError:  # a full disk costs the saving, not the trial
+                part.unlink(missing_ok=True)
         with FileLock(self.folder / "evict.lock"):
             self._evict(self.folder)
         return arrays

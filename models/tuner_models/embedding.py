@@ -76,6 +76,8 @@ class Embedding(Model):
     initial_spread: ClassVar[float | None] = None
     penalises_table: ClassVar[bool] = False  # rather than the encoded vectors
     tables_per_layer: ClassVar[int] = 0  # table-sized arrays that a layer keeps while training
+    layer_effort: ClassVar[float] = 1.0  # as a multiple of a LightGCN layer's
+    sums_loss: ClassVar[bool] = False  # over the batch, rather than taking the mean
 
     @abstractmethod
     def encoder(self, net: Network) -> Encoder: ...
@@ -111,6 +113,8 @@ class Embedding(Model):
             ctx=ctx,
             noise=net.noise,
             weight_decay=self.weight_decay(),
+            team=ctx.team,
+            summed=self.sums_loss,
         ):
             yield Deferred(partial(_scorer, encode, net.users))
 
@@ -123,6 +127,12 @@ class Embedding(Model):
         tables = 9 + self.tables_per_layer * getattr(self, "layers", 0)
         width = max(self.dim, getattr(self, "hidden", 0))
         return 4 * tables * (shape.users + shape.items) * width + 200 * shape.pairs
+
+    def effort(self, shape: Shape) -> float:
+        table, product = 0.8e-9 * (shape.users + shape.items), 0.36e-9 * shape.pairs
+        layers = self.layer_effort * getattr(self, "layers", 0) * (table + product)
+        step = 3e-4 + self.dim * (table + layers)
+        return math.ceil(shape.pairs / self.batch) * step + 5e-9 * self.dim * shape.pairs
 
 
 def _scorer(encode: Encoder, users: int) -> Scorer:

@@ -10,7 +10,7 @@ from tuner_models import ops
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tuner_models.base import Context
+    from tuner_models.base import Context, Team
 
 
 def run_epochs(
@@ -23,16 +23,24 @@ def run_epochs(
     ctx: Context,
     noise: ops.Noise | None = None,
     weight_decay: float = 0.0,
+    team: Team | None = None,
+    summed: bool = False,
 ) -> Iterator[int]:
     """Minimise `loss` with Adam, yielding the number of each finished epoch.
 
     `batches` gives one epoch as [steps, ...], and `loss` gets one slice of it. On CUDA the step is
     captured as a graph, so `loss` must keep its shapes fixed and read no value back to the host.
+
+    The ranks of a `team` draw the same batches and split each along its last axis, over which
+    `loss` is a mean unless it is `summed`.
     """
     optimiser = ops.Adam(parameters, lr, weight_decay)
 
     def step(batch: Tensor) -> None:
-        loss(batch).backward()
+        if team:
+            _backward_together(parameters, loss, batch, team, summed)
+        else:
+            loss(batch).backward()
         optimiser.step()
         if noise:
             noise.advance()
@@ -43,10 +51,31 @@ def run_epochs(
             noise.advance()
         return drawn
 
-    with ops.repeated(step, ctx.device) as run:
+    with ops.repeated(step, ctx.device, capture=not team) as run:
         upcoming = draw()
         for epoch in range(1, epochs + 1):
+            if team:
+                team.summon()
             run(upcoming)
             if epoch < epochs:
                 upcoming = draw()  # queued while a card is still busy with this epoch
             yield epoch
+
+
+def _backward_together(
+    parameters: Sequence[Tensor],
+    loss: Callable[[Tensor], Tensor],
+    batch: Tensor,
+    team: Team,
+    summed: bool,
+) -> None:
+    """Leave the whole batch's gradient on every rank, so that all take the same step."""
+    from torch.distributed import all_reduce
+
+    if batch.shape[-1] < team.size:
+        raise ValueError(f"a batch of {batch.shape[-1]} cannot be split over {team.size} ranks")
+    own = batch.tensor_split(team.size, -1)[team.rank].contiguous()
+    (loss(own) * (1 if summed else own.shape[-1] / batch.shape[-1])).backward()
+    for parameter in parameters:
+        parameter.grad = ops.gradient(parameter).contiguous()
+        all_reduce(parameter.grad)

@@ -89,9 +89,11 @@ def test_dropout_passes_gradients_through_the_same_mask(device):
     assert torch.equal(x.grad, dropped)
 
 
-def plain_list(scores, hidden, bonus, k, length):
-    allowed = np.flatnonzero(~hidden)
-    chosen = sorted(allowed, key=lambda i: (-(scores[i] + bonus[i]), -scores[i], i))[:length]
+def plain_list(scores, hidden, bonus, k, length, flat):
+    allowed, chosen = set(np.flatnonzero(~hidden)), []
+    for place in range(min(length, len(allowed))):
+        boosted = scores + bonus * (1 if flat else np.log2(place + 2))
+        chosen.append(min(allowed - {*chosen}, key=lambda i: (-boosted[i], -scores[i], i)))
     chosen[:k] = sorted(chosen[:k], key=lambda i: (-scores[i], i))
     return chosen + [-1] * (length - len(chosen))
 
@@ -110,12 +112,14 @@ def ranking_device(request, device, monkeypatch):
     k=st.integers(1, 8),
     extra=st.integers(0, 4),
     tied=st.booleans(),
+    flat=st.booleans(),
 )
-def test_lists_match_sorting_the_whole_catalogue(seed, items, k, extra, tied, ranking_device):
+def test_lists_match_sorting_the_whole_catalogue(seed, items, k, extra, tied, flat, ranking_device):
     rng, device = np.random.default_rng(seed), ranking_device
     scores = rng.normal(size=(6, items)).astype(np.float32)
     scores = scores.round() if tied else scores
-    tail, bonuses = rng.choice([0, 0.5, 1], items), [0.0, 1.0, 50.0]
+    tail, bonuses = rng.choice([0, 0.5, 1], items), np.array([0.0, 1.0, 50.0])
+    bonuses = np.vstack([np.outer(bonuses, np.ones(6)), rng.choice(bonuses, 6)])
     masks = rng.random((2, 6, items)) < rng.choice([0.1, 0.99], (6, 1))
     found = ops.Ranker(tail, k + extra, device).candidates(
         lambda users: ops.dense(scores[users], device),
@@ -124,14 +128,14 @@ def test_lists_match_sorting_the_whole_catalogue(seed, items, k, extra, tied, ra
     for candidates, hidden in zip(found, [masks[0], masks.any(0)], strict=True):
         listed, values = (
             array.cpu().numpy()
-            for array in candidates.lists(candidates.tail.new_tensor(bonuses), k)
+            for array in candidates.lists(candidates.tail.new_tensor(bonuses), k, flat)
         )
         expected = [
             [
-                plain_list(*row, bonus * tail, k, k + extra)
-                for row in zip(scores, hidden, strict=True)
+                plain_list(*row, bonus * tail, k, k + extra, flat)
+                for *row, bonus in zip(scores, hidden, by_user, strict=True)
             ]
-            for bonus in bonuses
+            for by_user in bonuses
         ]
         assert listed.tolist() == expected
         np.testing.assert_array_equal(

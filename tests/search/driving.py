@@ -34,11 +34,19 @@ def pretend(job, task, device):
     return Outcome(0.0, 10.0 if job.source.endswith("Slope") else 1.0, (Point(0, 0.0, val, val),))
 
 
+def carry_out(study, job, work):
+    """Step a job for as long as the study wants it to go on."""
+    steps = work(job, study.plan.task, "cpu")
+    for outcome in [steps] if isinstance(steps, Outcome) else steps:
+        if not study.tell(job.number, outcome):
+            break
+
+
 def drive(plan, folder, work=run_job):
     folder.mkdir(exist_ok=True)
     study = Study(plan, folder / "study.journal", lambda result: None)
     while job := study.ask(slots=1):
-        study.tell(job.number, work(job, plan.task, "cpu"))
+        carry_out(study, job, work)
     return study.close()
 
 
@@ -54,7 +62,7 @@ def sitting(plan, finish=float("inf"), work=pretend, jobs=None):
             if not running or finish == 0:
                 return study
             job = running.pop(0)
-            study.tell(job.number, work(job, plan.task, "cpu"))
+            carry_out(study, job, work)
             finish -= job.number >= 0
 
 
@@ -66,7 +74,7 @@ def validation(result):
             trial.model,
             trial.params,
             point.epoch,
-            point.strength,
+            point.reranking,
             point.val | {"seconds": 0},
         )
         for trial, point in [*result.rows(), *result.front]

@@ -64,9 +64,11 @@ def result_of(goal, *rows, **details):
 
 
 def test_a_long_front_is_thinned_evenly_and_keeps_its_ends():
-    crowded = [(x / 1000, x / 1000) for x in range(50)]
-    result = result_of(GOAL, *crowded, (0.5, 0.5), (1, 1))
-    assert pairs(tables.thinned(result, 3)) == [(1, 1), (0.5, 0.5), (0, 0)]
+    crowded = [(0.1 + x / 1000, x / 1000) for x in range(50)]
+    result = result_of(
+        GOAL, *crowded, (0.5, 0.5), (1, 1), (0, -1)
+    )  # the last is under the baseline
+    assert pairs(tables.thinned(result, 3)) == [(1, 1), (0.5, 0.5), (0.1, 0)]
 
 
 def test_csv_has_the_fixed_columns_and_no_formulas():

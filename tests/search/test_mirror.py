@@ -39,7 +39,7 @@ def test_a_refusing_server_loses_nothing_and_leaks_nothing(tmp_path, monkeypatch
         monkeypatch.setenv(name, value)
     plan = plan_for(models=toys("Bowl"), trials=3, out=tmp_path / "run")
     folder = RunFolder(plan)
-    mirror = Mirror(plan, folder)
+    mirror = Mirror(folder, plan.started)
     study = Study(plan, folder.journal, mirror.update)
     while job := study.ask(1):
         study.tell(job.number, pretend(job, None, "cpu"))

@@ -1,5 +1,6 @@
 """Runs cut short and taken up again, in this process and with no Ray."""
 
+import csv
 import json
 import shutil
 import time
@@ -17,12 +18,17 @@ from optuna.storages.journal import JournalFileBackend
 from tests.search.driving import DATA, plan_for, pretend, sitting, toys
 from tuner.data import DataOptions, load, write_split
 from tuner.errors import InputError
+from tuner.report import tables
 from tuner.search import journal, mirror
 from tuner.search.folder import RunFolder
 from tuner.search.resume import prepare_resume
+from tuner.search.stored import open_run
 from tuner.search.study import Study
-from tuner.search.worker import Outcome
+from tuner.search.trial import fit_once
+from tuner.search.worker import Outcome, run_job
 from tuner.settings import ResumeSettings
+from tuner_models import model_class
+from tuner_models.base import Context
 
 RUN = Path("run")
 
@@ -101,6 +107,31 @@ def test_trials_that_beat_an_interrupted_baseline_home_are_kept():
     jobs = []
     result = sitting(resumed(), jobs=jobs).close()
     assert [job.source for job in jobs] == ["popularity"] and len(result.front) == 1
+
+
+def test_a_run_of_format_1_opens_whole_and_goes_on():
+    shutil.copytree(Path(__file__).with_name("format_1"), RUN)
+    written = {name: table(RUN / f"{name}.csv") for name in ("points", "front")}
+    result = open_run(RUN).result
+    for name, rows in ("points", result.rows()), ("front", result.front):
+        for row, before in zip(rows, written[name], strict=True):
+            cells = {key: str(value) for key, value in tables.cells(row).items()}
+            assert {key: value for key, value in before.items() if value}.items() <= cells.items()
+
+    plan = resumed(trials=4)
+    assert not plan.settings.halving
+    trial, point = next(row for row in result.rows() if row.point.strength)
+    model = model_class(trial.model)(**trial.params)
+    again = fit_once(model, plan.task, Context(), pick_epoch=False, **point.reranking._asdict())
+    assert again.val | {"seconds": 0} == pytest.approx(point.val | {"seconds": 0})
+    after = sitting(plan, work=run_job).close()
+    assert [trial.points for trial in after.trials[:2]] == [each.points for each in result.trials]
+    assert len(after.having("complete")) == len(open_run(RUN).result.trials) == 4
+
+
+def table(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
@@ -216,8 +247,8 @@ def test_mlflow_follows_the_run_folder(tmp_path, monkeypatch):
     from tuner.search.tracking import Tracker
 
     def send(result, plan, store):
-        key = json.loads((RUN / "settings.json").read_text())["key"]
-        tracker = Tracker(f"sqlite:///{tmp_path / store}", plan, RUN, key)
+        record = json.loads((RUN / "settings.json").read_text())
+        tracker = Tracker(f"sqlite:///{tmp_path / store}", RUN, record, plan.started)
         list(tracker.send_trials(result))
         tracker.send_files(result, [])
         tracker.finish(result)

@@ -82,7 +82,8 @@ def test_fair_turns_share_seconds_and_respect_each_grid(tmp_path):
 
 def test_a_trial_past_its_deadline_gives_what_it_has():
     job = Job(0, toys("Slope"), {}, 0, 1, deadline=time.time() + 3600, share=0.0)
-    assert [point.epoch for point in run_job(job, plan_for().task, "cpu").points] == [1]
+    steps = run_job(job, plan_for().task, "cpu")
+    assert [point.epoch for outcome in steps for point in outcome.points] == [1]
 
 
 def test_one_trial_runs_however_short_the_time(tmp_path):
@@ -107,11 +108,12 @@ def test_a_trial_that_ignores_the_deadline_is_stopped(tmp_path, monkeypatch):
 def test_the_journal_gives_back_every_trial(tmp_path):
     plan = plan_for(models=toys("ease", "Raises", "Nan"), objectives="ndcg@5,aplt", trials=4)
     result = drive(plan, tmp_path)
+    statuses = {trial.model: trial.status for trial in result.trials}
     baseline, trials = journal.read(tmp_path / "study.journal")
     assert [vars(trial) for trial in trials] == [vars(trial) for trial in result.trials]
     assert baseline.points == result.baseline.trial.points
-    assert [trial.status for trial in trials[:3]] == ["complete", "failed", "failed"]
-    assert "toys.py" in trials[1].error and "ArithmeticError" in trials[1].error
+    assert statuses == {"ease": "complete", "Raises": "failed", "Nan": "failed"}
+    assert "toys.py" in trials[0].error and "ArithmeticError" in trials[0].error
 
 
 def test_the_baseline_need_not_have_sparsity(tmp_path):

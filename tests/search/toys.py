@@ -57,6 +57,39 @@ class Dies(Model):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+class DiesOnce(Model):
+    flag: str = ""
+
+    def fit(self, train, ctx):
+        if not Path(self.flag).exists():
+            Path(self.flag).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        yield popular(train, ctx)
+
+
+class Greedy(Model):
+    def fit(self, train, ctx):
+        yield bytearray(1 << 60)
+
+
+class Hog(Model):
+    """Takes memory until Ray ends it."""
+
+    def fit(self, train, ctx):
+        held = []
+        for _ in range(20):
+            held.append(b"x" * (200 << 20))
+            time.sleep(0.05)
+        time.sleep(10)
+        yield popular(train, ctx)
+
+
+class Slow(Bowl):
+    def fit(self, train, ctx):
+        time.sleep(0.3)
+        yield popular(train, ctx)
+
+
 class Stuck(Model):
     """Says that it has begun, then ignores every deadline. Run again, it works."""
 

@@ -23,6 +23,9 @@ class AuditSettings(SearchSettings):
     objectives: Objectives = Field(OBJECTIVES, description="1 to 4 metrics that steer the sampler.")
     strengths: int = Field(1, ge=1, description=_SEARCH["strengths"].description)
     evaluations: int = Field(11, ge=1, description=_SEARCH["evaluations"].description)
+    halving: bool = Field(
+        False, description="Stop poor trainings early, which favours fast models."
+    )
 
     @model_validator(mode="before")
     @classmethod

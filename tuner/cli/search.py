@@ -4,7 +4,7 @@ import math
 import shlex
 import time
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -15,6 +15,7 @@ from tuner.search.plan import Plan, prepare
 from tuner.settings import SearchSettings
 
 if TYPE_CHECKING:
+    from tuner.search.record import Result, Row
     from tuner.search.run import Run
 
 
@@ -38,10 +39,12 @@ def watch(plan: Plan) -> Run:
 
 def conclude(plan: Plan, run: Run, as_json: bool) -> None:
     """Show the front, and exit with the status that the run deserves."""
+    from tuner.cli.findings import findings
     from tuner.report import tables
 
     result = run.result
     statuses = Counter(trial.status for trial in result.trials)
+    measured = any(trial.points for trial in result.trials)
     if as_json:
         show_json(
             {
@@ -50,13 +53,17 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
                 "trials": {name: statuses[name] for name in ("complete", "failed", "stopped")},
                 "objectives": result.goal.objectives,
                 "constraints": [str(each) for each in result.goal.constraints],
-                "hypervolume": result.history[-1].hypervolume if result.history else 0.0,
-                "baseline": tables.cells(result.baseline) if result.baseline else None,
-                "front": [tables.cells(row) for row in result.front],
+                "hypervolume": result.hypervolume(),
+                "test_hypervolume": result.hypervolume("test"),
+                "importances": [each._asdict() for each in run.importances],
+                "baseline": _cells(result, result.baseline) if result.baseline else None,
+                "front": [_cells(result, row) for row in result.front],
             }
         )
     line = say if as_json else show
     tally = ", ".join(f"{number} {status}" for status, number in sorted(statuses.items()))
+    if halted := sum(trial.halted for trial in result.trials):
+        tally += f"; halving ended {halted} early"
     elapsed = duration(round(time.time() - plan.started))
     lead = "This run is already complete" if run.was_complete else f"Stopped after {elapsed}"
     line(f"{lead}: {result.reason}. Trials: {tally or 'none'}.")
@@ -65,13 +72,19 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
         line(f"Not reached: {', '.join(missed)}")
     if result.front:
         size = len(result.front)
-        some = f", of which {tables.SHOWN} are shown" if size > tables.SHOWN else ""
+        listed = len(tables.thinned(result, tables.SHOWN))
+        some = f", of which {listed} are shown" if size > listed else ""
         line(f"\nThe front, chosen on validation, has {count(size, 'point')}{some}.")
-    elif statuses["complete"]:
+    elif measured:
         wanted = " and ".join(map(str, result.goal.constraints))
         line(f"\nNo point meets {wanted}, so the front is empty. The nearest:")
-    if statuses["complete"] and not as_json:
+    if measured and not as_json:
         out.print(tables.front_table(result), "")
+        if result.goal.compares_groups:
+            line("By user group. A UMAD under its noise floor cannot be told from chance.")
+            out.print(tables.group_table(result), "")
+    for finding in findings(result, run.importances):
+        line(finding)
     line(f"Run folder: {run.folder}")
     line(run.mlflow)
     failed = result.having("failed")
@@ -86,6 +99,13 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
         raise SearchError(f"Every trial failed. The first, {first.model}:\n{first.error.rstrip()}")
     if failed:
         complain(f"{count(len(failed), 'trial')} failed: see {run.folder / 'errors.txt'}")
+
+
+def _cells(result: Result, row: Row) -> dict[str, Any]:
+    from tuner.report import tables
+
+    cells = tables.cells(row)
+    return {name: cells[name] for name in tables.columns(result.goal, [row]) if name in cells}
 
 
 def _raised(plan: Plan, run: Run) -> str:

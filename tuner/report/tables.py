@@ -2,18 +2,22 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from tuner.report.importance import Importance
 from tuner.search.goal import Goal
-from tuner.search.record import BASELINE, Result, Row
+from tuner.search.point import Point
+from tuner.search.record import BASELINE, Result, Row, Trial
 from tuner_metrics import parse_metric
+from tuner_metrics.base import BAND, GROUP
 
 SHOWN = 12  # rows of the front in the terminal
+GROUPS_SHOWN = 5
 
 
 def cells(row: Row) -> dict[str, Any]:
@@ -22,18 +26,28 @@ def cells(row: Row) -> dict[str, Any]:
     own = {"trial": trial.number, "model": trial.model, "epoch": point.epoch}
     own |= {f"val_{name}": value for name, value in point.val.items()}
     own |= {f"test_{name}": value for name, value in point.test.items()}
-    own["strength"] = point.strength
-    return own | {
-        key: value for key, value in (trial.params | point.facts).items() if key not in own
-    }
+    own |= _strengths(point)
+    own["point"] = next((at for at, each in enumerate(trial.points) if each is point), None)
+    settings = trial.params | point.facts
+    return own | {key: value for key, value in settings.items() if key not in own} | point.bounds
+
+
+def reported(goal: Goal, values: Mapping[str, float]) -> dict[str, float]:
+    """The metrics among a point's values, and the groups' nDCGs if the goal compares groups."""
+    hidden = (BAND,) if goal.compares_groups else (BAND, GROUP)
+    return {name: value for name, value in values.items() if not name.startswith(hidden)}
 
 
 def columns(goal: Goal, rows: Sequence[Row]) -> list[str]:
     """The goal's metrics come first."""
-    metrics = dict.fromkeys([*goal.metrics, *(name for row in rows for name in row.point.val)])
+    recorded = dict.fromkeys((name for row in rows for name in row.point.val), 0.0)
+    metrics = dict.fromkeys([*goal.metrics, *reported(goal, recorded)])
     measured = [f"{part}_{name}" for part in ("val", "test") for name in metrics]
     settings = [key for row in rows for key in (*row.trial.params, *row.point.facts)]
-    return list(dict.fromkeys(["trial", "model", "epoch", *measured, "strength", *settings]))
+    strengths = [key for row in rows for key in _strengths(row.point)]
+    bounds = [key for row in rows for key in row.point.bounds]
+    names = ["trial", "model", "epoch", *measured, "strength", *strengths, "point"]
+    return list(dict.fromkeys([*names, *settings, *bounds]))
 
 
 def as_csv(names: Sequence[str], rows: Iterable[Row]) -> str:
@@ -44,32 +58,71 @@ def as_csv(names: Sequence[str], rows: Iterable[Row]) -> str:
     return text.getvalue()
 
 
-def front_table(result: Result) -> Table:
-    """The front, or else the points nearest to feasible, above the baseline."""
-    goal = result.goal
+def importance_csv(found: Iterable[Importance]) -> str:
+    text = io.StringIO()
+    rows = [Importance._fields, *(map(_inert, each) for each in found)]
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def shown(result: Result) -> list[Row]:
+    """A dozen points of the front, or else those nearest to feasible, then the baseline."""
     rows = thinned(result, SHOWN) if result.front else result.nearest(5)
-    metrics = goal.metrics
+    return [*rows, *([result.baseline] if result.baseline else [])]
+
+
+def front_table(result: Result) -> Table:
+    metrics = result.goal.metrics
     # Test values are shown only while the table still fits 80 columns.
     tested = [name for name in metrics if parse_metric(name).task != "fit"][
         : max(0, 5 - len(metrics))
     ]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    table.add_column("trial", justify="right")
-    table.add_column("model", overflow="fold")
     titles = [f"val\n{name}" for name in metrics] + [f"test\n{name}" for name in tested]
-    for title in "epoch", "strength", *titles:
-        table.add_column(title, justify="right", overflow="fold")
-    for trial, point in [*rows, *([result.baseline] if result.baseline else [])]:
+    table = _table("model", "epoch", "strength", *titles)
+    for trial, point in shown(result):
         values = [point.val.get(name) for name in metrics] + [point.test.get(n) for n in tested]
-        table.add_row(
-            "baseline" if trial.number == BASELINE else str(trial.number),
-            Text(trial.model),
-            str(point.epoch or ""),
-            f"{point.strength:.3g}",
-            *map(figure, values),
-            style="dim" if trial.number == BASELINE else None,
-        )
+        _add(table, trial, Text(trial.model), str(point.epoch or ""), _span(point), values=values)
     return table
+
+
+def group_table(result: Result) -> Table:
+    """The same points on test, by group: a gap can close merely by serving the best group worse."""
+    rows = shown(result)
+    part = "test" if "umad" in rows[0].point.test else "val"
+    groups = [name for name in getattr(rows[0].point, part) if name.startswith(GROUP)]
+    groups = groups if len(groups) <= GROUPS_SHOWN else []
+    titles = [f"ndcg\ngroup {name.removeprefix(GROUP)}" for name in groups]
+    table = _table("strength", f"{part}\numad", "noise\nfloor", "worst\nndcg", *titles)
+    for trial, point in rows:
+        found = getattr(point, part)
+        floor = point.bounds.get(f"noise_{part}_umad")
+        values = [found.get("umad"), floor, found.get("worst_ndcg"), *map(found.get, groups)]
+        _add(table, trial, _span(point), values=values)
+    return table
+
+
+def _table(*titles: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for title in "trial", *titles:
+        table.add_column(title, justify="left" if title == "model" else "right", overflow="fold")
+    return table
+
+
+def _add(table: Table, trial: Trial, *labels: Text | str, values: Iterable[float | None]) -> None:
+    number, style = ("baseline", "dim") if trial.number == BASELINE else (str(trial.number), None)
+    table.add_row(number, *labels, *map(figure, values), style=style)
+
+
+def _strengths(point: Point) -> dict[str, float]:
+    by_group = enumerate(point.group_strengths, 1)
+    own = {"strength": point.strength} | {f"strength_group{n}": each for n, each in by_group}
+    return own | {"flat": True} if point.flat else own
+
+
+def _span(point: Point) -> str:
+    if not point.group_strengths:
+        return f"{point.strength:.3g}"
+    return f"{min(point.group_strengths):.1f}-{max(point.group_strengths):.1f}"
 
 
 def thinned(result: Result, most: int) -> list[Row]:
@@ -78,15 +131,20 @@ def thinned(result: Result, most: int) -> list[Row]:
 
     from tuner.search.front import matrix
 
-    if len(result.front) <= most:
-        return list(result.front)
-    values = matrix(result.goal, (row.point for row in result.front))
+    rows = list(result.front)
+    if len(rows) > most and result.goal.compares_groups and result.baseline:
+        # Lists with no hits are perfectly fair, and would crowd out the useful points.
+        floor = result.baseline.point.val.get("ndcg", 0)
+        rows = [row for row in rows if row.point.val["ndcg"] >= floor] or rows
+    if len(rows) <= most:
+        return rows
+    values = matrix(result.goal, (row.point for row in rows))
     values *= np.where(result.goal.maximise, 1, -1) / np.maximum(np.ptp(values, axis=0), 1e-300)
     chosen = set(values.argmax(axis=0).tolist())
     while len(chosen) < most:
         gaps = np.linalg.norm(values[:, None] - values[sorted(chosen)], axis=2).min(axis=1)
         chosen.add(int(gaps.argmax()))
-    return [result.front[index] for index in sorted(chosen)]
+    return [rows[index] for index in sorted(chosen)]
 
 
 def figure(value: float | None) -> str:

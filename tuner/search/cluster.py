@@ -7,28 +7,19 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
-import psutil
-
 from tuner import machine
-from tuner.errors import InputError, SearchError
-from tuner.settings import SearchSettings
+from tuner.errors import SearchError
+from tuner.search import janitor
 
-GPU_SHARE = 0.25
 LOOPBACK_ONLY = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # 0 means 127.0.0.1 only, on Linux too
 _TOKEN = secrets.token_hex(32)  # one for the process, as Ray reads it once
 LONGEST_TEMP_FOLDER = 40  # Ray's sockets lie under it, and a socket's path holds 107 bytes
-
-
-class Resources(NamedTuple):
-    cpus: int
-    gpus: float
-    slots: int
 
 
 def environment(embedded: bool) -> dict[str, str]:
@@ -40,6 +31,7 @@ def environment(embedded: bool) -> dict[str, str]:
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
         "TUNE_DISABLE_SIGINT_HANDLER": "1",
         "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # the journal is the record
+        "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # the searcher keeps to the cluster's capacity
     }
     if embedded:
         settings |= {
@@ -74,12 +66,14 @@ def connect(address: str | None) -> Iterator[Path]:
     with ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(None, "tuner-", parent, ignore_cleanup_errors=True)
         scratch = stack.enter_context(folder)
-        stack.callback(_shut_down, set(psutil.Process().children(recursive=True)))
+        stack.enter_context(janitor.janitor(scratch, address))
+        stack.callback(_shut_down, scratch)
         if address:
             try:
                 ray.init(address, **quiet)
             except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
                 raise SearchError(f"Could not join Ray at {address}: {error}") from None
+            stack.callback(janitor.withdraw_request)
         else:
             # The dashboard's process starts even when it is switched off, and asks the cloud
             # metadata addresses where it runs. Ray has no public way to prevent that. The
@@ -94,32 +88,10 @@ def connect(address: str | None) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def resources(settings: SearchSettings) -> Resources:
-    """What one trial gets, and how many run at once."""
-    import ray
-
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    cpus, gpus = settings.cpus_per_trial, settings.gpus_per_trial
-    if gpus is None:
-        gpus = GPU_SHARE if any(node.get("GPU") for node in nodes) else 0
-    slots = 0
-    for node in nodes:
-        fit = int(node.get("CPU", 0) // cpus)
-        slots += min(fit, int(node.get("GPU", 0)) * int(1 / gpus)) if gpus else fit
-    if not slots:
-        raise InputError(
-            f"No node has {cpus} CPUs and {gpus:g} GPUs for a trial. "
-            "Lower --cpus-per-trial or --gpus-per-trial."
-        )
-    return Resources(cpus, gpus, min(slots, settings.workers or slots))
-
-
-def _shut_down(others: set[psutil.Process]) -> None:
+def _shut_down(scratch: str) -> None:
     """Ray's agents and busy workers outlive its shutdown by seconds, so end them too."""
     import ray
 
-    started = set(psutil.Process().children(recursive=True)) - others
+    started = janitor.ray_processes(scratch)
     ray.shutdown()
-    for process in started:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    janitor.end(started)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tuner_metrics import METRICS, rating
+from tuner_metrics import METRICS, chance, rating
 from tuner_metrics.population import pair_rows
 from tuner_metrics.ranking import Judge
 from tuner_models import ops, rerank
 
 if TYPE_CHECKING:
+    from tuner.search.point import Reranking
     from tuner.search.task import Task
     from tuner_models.scorers import Scorer
 
@@ -38,35 +40,61 @@ class Evaluator:
             raise FloatingPointError("the model's scores are not finite: its training diverged")
         return {"val": found[0], "test": found[-1]}
 
+    def bonuses(self, candidates: ops.Candidates, rerankings: Sequence[Reranking]) -> Tensor:
+        """[lists, users]: each user's bonus in units of score, from validation's candidates."""
+        width = max(len(each.group_strengths) for each in rerankings) + 1
+        table = [[*own, *[common] * (width - len(own))] for common, own, _ in rerankings]
+        # Users in no group, whose number is -1, read the last column.
+        return rerank.bonuses(candidates, table, self._task.k)[:, self._groups.clamp(max=width - 1)]
+
     def rank(
-        self, candidates: dict[str, ops.Candidates], strengths: list[float]
+        self,
+        candidates: dict[str, ops.Candidates],
+        rerankings: Sequence[Reranking],
+        details: bool = False,
     ) -> dict[str, list[Values]]:
-        """For each part, the ranking metrics at each strength."""
-        k = self._task.k
-        bonuses = rerank.bonuses(candidates["val"], strengths, k)
+        """For each part, the ranking metrics under each re-ranking."""
         results: dict[str, list[Values]] = {part: [] for part in PARTS}
-        for chunk in bonuses.split(max(1, SLOTS_AT_ONCE // candidates["val"].items[:, 0].numel())):
-            lists = candidates["val"].lists(chunk, k)
-            results["val"] += self.measure(*lists, "val")
-            if candidates["test"] is not candidates["val"]:
-                lists = candidates["test"].lists(chunk, k)
-            results["test"] += self.measure(*lists, "test")
+        for part, lists in self._lists(candidates, rerankings):
+            results[part] += self.measure(*lists, part, details)
         return results
 
-    def measure(self, items: Tensor, scores: Tensor, part: str) -> list[Values]:
+    def rank_bounds(
+        self, candidates: dict[str, ops.Candidates], rerankings: Sequence[Reranking]
+    ) -> list[Values]:
+        """Under each re-ranking, the intervals and noise floors of the metrics asked for."""
+        found: dict[str, list[Values]] = {part: [] for part in PARTS}
+        for part, lists in self._lists(candidates, rerankings):
+            bounds = self._judges[part].bounds(*lists, self._task.metrics)
+            named = {key.replace("_", f"_{part}_", 1): values for key, values in bounds.items()}
+            found[part] += _rows(named, len(lists[0]))
+        return [val | test for val, test in zip(*found.values(), strict=True)]
+
+    def _lists(
+        self, candidates: dict[str, ops.Candidates], rerankings: Sequence[Reranking]
+    ) -> Iterator[tuple[str, tuple[Tensor, Tensor]]]:
+        k, step = self._task.k, max(1, SLOTS_AT_ONCE // candidates["val"].items[:, 0].numel())
+        (flat,) = {each.flat for each in rerankings}
+        for start in range(0, len(rerankings), step):
+            bonuses = self.bonuses(candidates["val"], rerankings[start : start + step])
+            lists = candidates["val"].lists(bonuses, k, flat)
+            yield "val", lists
+            if candidates["test"] is not candidates["val"]:
+                lists = candidates["test"].lists(bonuses, k, flat)
+            yield "test", lists
+
+    def measure(
+        self, items: Tensor, scores: Tensor, part: str, details: bool = False
+    ) -> list[Values]:
         """Every ranking metric that the part allows, for each of [sets, users, length] lists."""
         judge = self._judges[part]
         asked = [str(spec) for spec in self._task.specs if spec.name in judge.names]
         names = list(dict.fromkeys([*judge.names, *asked]))
-        if not names:
-            return [{} for _ in items]
-        table = torch.stack(list(judge.measure(items, scores, names).values()), 1)
-        return [dict(zip(names, row, strict=True)) for row in table.tolist()]
+        return _rows(judge.measure(items, scores, names, details) if names else {}, len(items))
 
-    def rate(self, scorer: Scorer) -> dict[str, Values]:
-        """For each part, the errors of predicted ratings, clipped to the range seen in train."""
+    def predictions(self, scorer: Scorer) -> dict[str, Tensor]:
+        """For each part that has any, its ratings as predicted, clipped to the range of train."""
         train = self._task.split.train
-        names = [name for name, metric in METRICS.items() if metric.task == "rating"]
         held = {part: pairs for part, pairs in self._held_ratings.items() if len(pairs[0])}
         guesses = {part: pairs[3].clone() for part, pairs in held.items()}
         for block in ops.user_blocks(train.shape[0], train.shape[1], self._held_ratings["val"][0]):
@@ -77,15 +105,36 @@ class Evaluator:
                 known = items[span] < train.shape[1]
                 predicted = ratings[users[span] - block.start, items[span] * known]
                 guesses[part][span] = predicted.where(known, guesses[part][span])
+        # Clipping would turn an infinite prediction into a score.
+        return {
+            part: guess.clamp(train.data.min(), train.data.max()).where(guess.isfinite(), np.nan)
+            for part, guess in guesses.items()
+        }
+
+    def rate(self, predictions: dict[str, Tensor]) -> dict[str, Values]:
+        """For each part, the errors of predicted ratings."""
+        names = [name for name, metric in METRICS.items() if metric.task == "rating"]
         results: dict[str, Values] = {part: {} for part in PARTS}
-        for part, guess in guesses.items():
-            # Clipping would turn an infinite prediction into a score.
-            clipped = guess.clamp(train.data.min(), train.data.max()).where(
-                guess.isfinite(), np.nan
-            )
-            errors = rating.measure(clipped, held[part][2], names)
+        for part, predicted in predictions.items():
+            errors = rating.measure(predicted, self._held_ratings[part][2], names)
             results[part] = {name: float(value) for name, value in errors.items()}
         return results
+
+    def rate_bounds(self, predictions: dict[str, Tensor]) -> Values:
+        """The intervals of the rating errors asked for."""
+        found = {}
+        for part, predicted in predictions.items():
+            users, _, actual, _ = self._held_ratings[part]
+            for spec in self._task.specs:
+                if spec.task == "rating":
+                    drawn = chance.resampled_errors(spec, predicted - actual, users)
+                    ends = chance.interval(drawn[None]).items()
+                    found |= {f"{end}_{part}_{spec}": float(value) for end, value in ends}
+        return found
+
+    @cached_property
+    def _groups(self) -> Tensor:
+        return torch.tensor(self._task.groups, device=self._device)
 
     @cached_property
     def _ranker(self) -> ops.Ranker:
@@ -125,3 +174,10 @@ class Evaluator:
             arrays = users, truth.indices, truth.data, means[users]
             held[part] = [torch.tensor(array, device=self._device) for array in arrays]
         return held
+
+
+def _rows(columns: dict[str, Tensor], count: int) -> list[Values]:
+    if not columns:
+        return [{} for _ in range(count)]
+    table = torch.stack(list(columns.values()), 1)
+    return [dict(zip(columns, row, strict=True)) for row in table.tolist()]

@@ -18,26 +18,27 @@ from filelock import FileLock, Timeout
 from tuner.data import DATASETS
 from tuner.errors import InputError
 from tuner.report import tables
+from tuner.report.importance import Importance, importances
 from tuner.search.plan import Plan
 from tuner.search.record import Result
+from tuner.search.stored import FORMAT, JOURNAL, Stored, read_settings
 from tuner.settings import SearchSettings
 
-FORMAT = 1
-JOURNAL = "study.journal"
 LIBRARIES = ("pareto-tuner", "torch", "numba", "numpy", "scipy", "ray", "optuna", "mlflow")
 
 
 class RunFolder:
-    """Locked against other drivers until `close`. `key` names the run wherever it is moved."""
+    """Locked against other drivers until `close`. `record` is the content of settings.json."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._lock, self._final = plan, threading.Lock(), False
         self._files: dict[Path, None] = {}
+        self.importances: list[Importance] = []  # known once the search has ended
         try:
             self.path = _make_folder(plan)
             with ExitStack() as stack:
                 stack.enter_context(locked(self.path))
-                self.key = self._save_settings()
+                self.record = self._save_settings()
                 self._held = stack.pop_all()
         except OSError as error:
             raise InputError(
@@ -55,16 +56,25 @@ class RunFolder:
             if not self._final:
                 self._write(result)
                 self._final = bool(result.reason)
+        return self.files
+
+    @property
+    def files(self) -> list[Path]:
+        with self._lock:
             return list(self._files)
 
-    def _save_settings(self) -> str:
+    def add(self, name: str, content: str) -> None:
+        with self._lock:
+            self._replace(name, content.encode())
+
+    def _save_settings(self) -> dict[str, Any]:
         record = _settings(self._plan)
         if self._plan.resumed:
             record = read_settings(self.path) | {key: record[key] for key in ("settings", "budget")}
         elif (self.path / "settings.json").exists():  # another search took the folder meanwhile
             raise FileExistsError(errno.EEXIST, "it holds a run", self.path)
         self._replace("settings.json", json.dumps(record, indent=2).encode())
-        return record["key"]
+        return record
 
     def _write(self, result: Result) -> None:
         rows = list(result.rows())
@@ -80,6 +90,12 @@ class RunFolder:
 
             plan = self._plan
             self._replace("front.png", plots.front_png(result, plan.data_name, plan.settings.k))
+        if result.reason:
+            from tuner.report.page import write_page
+
+            self.importances = importances(result, self._plan.spaces)
+            self._replace("importances.csv", tables.importance_csv(self.importances).encode())
+            self._files[write_page(Stored(self.path, self.record, result))] = None
         if rows and result.reason:
             drawings = list(self._plan.drawings)
             if any(row.trial.model == "vnn" for row in rows):
@@ -104,32 +120,6 @@ def locked(path: Path) -> AbstractContextManager[object]:
             f"{path} is in use by another tuner command, and a run has one driver at a time. "
             "Wait for that command, or stop it."
         ) from None
-
-
-def read_settings(path: Path) -> dict[str, Any]:
-    """The content of a run's settings.json."""
-    file = path / "settings.json"
-    try:
-        record = json.loads(file.read_bytes())
-        if record["format"] == FORMAT:
-            return record
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {file}: {error.strerror}. Name the folder that a search or an audit left."
-        ) from None
-    except (ValueError, KeyError, TypeError) as error:
-        raise damaged(path, error) from None
-    raise InputError(
-        f"{file} has format {record['format']}, and this version of tuner reads format {FORMAT}. "
-        "Use the version that wrote it, or start a new search."
-    )
-
-
-def damaged(path: Path, error: Exception) -> InputError:
-    return InputError(
-        f"{path / 'settings.json'} is not as a search wrote it ({error!r}). "
-        "Restore it, or name another run folder."
-    )
 
 
 def versions() -> dict[str, str]:
@@ -166,7 +156,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
     train = plan.task.split.train
     return {
         "format": FORMAT,
-        "key": uuid.uuid4().hex,
+        "key": uuid.uuid4().hex,  # names the run wherever it is moved
         "command": plan.command,
         "settings": plan.settings.model_dump(mode="json", exclude={"out"}) | _inputs(plan.settings),
         "data": {
@@ -176,6 +166,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
             "items": train.shape[1],
             "train_pairs": train.nnz,
         },
+        "groups": plan.task.group_names,
         "models": {space.name: space.describe() for space in plan.spaces},
         "baseline": plan.baseline,
         "budget": {"trials": plan.budget.trials, "seconds": plan.budget.seconds, "fair": plan.fair},

@@ -1,6 +1,7 @@
 """The front on validation, and which of a trial's many points the sampler hears of."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -16,9 +17,27 @@ def matrix(goal: Goal, points: Iterable[Point], part: str = "val") -> np.ndarray
     return np.array(rows, dtype=float).reshape(-1, len(goal.objectives))
 
 
-def extended(goal: Goal, front: Sequence[Row], trial: Trial) -> tuple[Row, ...]:
-    """The front once `trial` is known. Of equal points, the earlier stays."""
-    rows = [*front, *(Row(trial, p) for p in trial.points if not goal.violation(p.val))]
+def hypervolume(
+    goal: Goal, points: Iterable[Point], part: str, reference: Sequence[float]
+) -> float:
+    values = matrix(goal, points, part)
+    return pareto.hypervolume(values[np.isfinite(values).all(axis=1)], goal.maximise, reference)
+
+
+def joined(goal: Goal, known: np.ndarray, points: Sequence[Point]) -> tuple[np.ndarray, list[int]]:
+    """The values on the front of `known` and `points`, and the indices of the points on it."""
+    feasible = [index for index, point in enumerate(points) if not goal.violation(point.val)]
+    values = np.vstack([known, matrix(goal, (points[index] for index in feasible))])
+    kept = pareto.front(values, goal.maximise)
+    return values[kept], list(compress(feasible, kept[len(known) :]))
+
+
+def extended(goal: Goal, front: Sequence[Row], *trials: Trial) -> tuple[Row, ...]:
+    """The front once `trials` are known. Of equal points, the earlier stays."""
+    new = [Row(trial, point) for trial in trials for point in goal.feasible(trial.points)]
+    if not new:
+        return tuple(front)
+    rows = [*front, *new]
     values = matrix(goal, (row.point for row in rows))
     kept = np.flatnonzero(pareto.front(values, goal.maximise))
     first = -values[kept, 0] if goal.maximise[0] else values[kept, 0]
@@ -30,7 +49,7 @@ def point_to_tell(goal: Goal, front: Sequence[Row], points: Sequence[Point]) -> 
 
     With no feasible point, it is the one that comes nearest.
     """
-    feasible = [point for point in points if not goal.violation(point.val)]
+    feasible = goal.feasible(points)
     if not feasible:
         return min(points, key=lambda point: goal.violation(point.val))
     sign = np.where(goal.maximise, 1.0, -1.0)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from tuner.errors import InputError
+from tuner.search.point import Point
 from tuner_metrics import parse_metric
 
 Values = Mapping[str, float]
@@ -52,7 +54,7 @@ class Goal:
             raise InputError(f"--objectives {','.join(objectives)}: name each metric only once.")
         return cls(tuple(objectives), tuple(dict.fromkeys(map(Constraint.parse, require))))
 
-    @property
+    @cached_property
     def maximise(self) -> list[bool]:
         return [parse_metric(name).maximise for name in self.objectives]
 
@@ -69,6 +71,10 @@ class Goal:
         return not any(parse_metric(name).accuracy for name in self.named)
 
     @property
+    def compares_groups(self) -> bool:
+        return any(parse_metric(name).grouped for name in self.named)
+
+    @property
     def metrics(self) -> list[str]:
         """Everything that a trial must measure for this goal."""
         return self.named + ["ndcg"] * self.lacks_accuracy
@@ -82,6 +88,9 @@ class Goal:
 
     def violation(self, values: Values) -> float:
         return sum(max(0.0, each.shortfall(values)) for each in self.constraints)
+
+    def feasible(self, points: Iterable[Point]) -> list[Point]:
+        return [point for point in points if not self.violation(point.val)]
 
     def reference(self, baseline: Values) -> list[float]:
         """The worst corner, from which a run's hypervolume is measured."""

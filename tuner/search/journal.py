@@ -4,13 +4,15 @@ A trial is recorded as stopped from the moment that it begins, and one line repl
 outcome. So the journal is true wherever a crash cuts it.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import optuna
 from optuna.storages import JournalStorage
@@ -18,12 +20,14 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
 from tuner.errors import InputError
-from tuner.search.plan import Plan
 from tuner.search.point import Point
 from tuner.search.record import Trial
 from tuner.search.sampling import Proposal, Told, distributions, tell
 from tuner.search.space import Params
 from tuner_models.base import Choice
+
+if TYPE_CHECKING:
+    from tuner.search.plan import Plan
 
 STUDY = "search"
 # Trials compare only while these settings stay the same.
@@ -36,6 +40,12 @@ class Entry(NamedTuple):
     trial: Trial
     drawn: Params  # the searched hyperparameters, as the sampler gave them
     spent: float  # the run's seconds when this was written
+
+
+class Contents(NamedTuple):
+    baseline: Trial | None
+    past: list[Entry]  # in the order in which they ended
+    identity: dict[str, Any]
 
 
 class Journal:
@@ -55,14 +65,10 @@ class Journal:
                 load_if_exists=True,
             )
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{path} is damaged before its end ({error!r}). "
-                "Restore it from a copy, or cut it off before the damaged line."
-            ) from None
+            raise _damaged(path, error) from None
         self._id = self._storage.get_study_id_from_name(STUDY)
         self._check_identity()
-        self.baseline, entries = _contents(self._study)
-        self.past = sorted(entries, key=lambda entry: entry.spent)
+        self.baseline, self.past, _ = _contents(self._study)
 
     def begin(self, trial: Trial, proposal: Proposal) -> None:
         """Record a new trial as running."""
@@ -74,29 +80,36 @@ class Journal:
                 state=TrialState.RUNNING,
                 params={"model": space.name, **params},
                 distributions=distributions({"model": self._models, **marks}),
-                user_attrs={"trial": asdict(trial), "drawn": proposal.params, "spent": self._now()},
+                user_attrs={"trial": _plain(trial), "drawn": proposal.params, "spent": self._now()},
             )
         )
 
     def begin_again(self, number: int) -> None:
         self._storage.set_trial_state_values(self._key(number), TrialState.RUNNING)
 
-    def finish(self, trial: Trial, told: Told | None) -> None:
-        """Record how a trial ended, unless that is done. A stopped one waits to be run again."""
-        key = self._key(trial.number)
-        if self._storage.get_trial(key).state != TrialState.RUNNING:
-            return
+    def finish(self, trial: Trial, told: Told | None) -> float:
+        """Record how a trial ended, unless that is done, and give the run's seconds at that time.
+
+        A stopped one waits to be run again.
+        """
+        key, spent = self._key(trial.number), self._now()
+        if (stored := self._storage.get_trial(key)).state != TrialState.RUNNING:
+            return stored.user_attrs["spent"]
         entry = optuna.Trial(self._study, key)
-        entry.set_user_attr("spent", self._now())
-        entry.set_user_attr("trial", asdict(trial))
+        if stored.user_attrs["trial"]["status"] == "stopped":
+            entry.set_user_attr("spent", spent)
+            entry.set_user_attr("trial", _plain(trial))
+        else:  # a crash came between that line and the next
+            spent = stored.user_attrs["spent"]
         if told:
             tell(self._study, entry, told)
         else:
             state = TrialState.WAITING if trial.status == "stopped" else TrialState.FAIL
             self._storage.set_trial_state_values(key, state)
+        return spent
 
     def keep_baseline(self, trial: Trial) -> None:
-        self._study.set_user_attr("baseline", asdict(trial))
+        self._study.set_user_attr("baseline", _plain(trial))
 
     def _key(self, number: int) -> int:
         return self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
@@ -118,15 +131,36 @@ class Journal:
 
 def read(path: Path) -> tuple[Trial | None, list[Trial]]:
     """The baseline and the trials, with all their points. One under way reads as stopped."""
-    baseline, entries = _contents(optuna.load_study(study_name=STUDY, storage=_storage(path)))
-    return baseline, [entry.trial for entry in entries]
+    baseline, past, _ = contents(path)
+    return baseline, sorted((entry.trial for entry in past), key=lambda trial: trial.number)
 
 
-def _contents(study: optuna.Study) -> tuple[Trial | None, list[Entry]]:
+def contents(path: Path) -> Contents:
+    if not path.is_file():
+        raise InputError(f"There is no {path}. Name the folder that a search or an audit left.")
+    try:
+        storage = _storage(path)
+        if not storage.get_all_studies():
+            return Contents(None, [], {})
+        return _contents(optuna.load_study(study_name=STUDY, storage=storage))
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{path} is damaged before its end ({error!r}). "
+        "Restore it from a copy, or cut it off before the damaged line."
+    )
+
+
+def _contents(study: optuna.Study) -> Contents:
     baseline = study.user_attrs.get("baseline")
     stored = [each.user_attrs for each in study.get_trials(deepcopy=False)]
-    entries = [Entry(_trial(each["trial"]), each["drawn"], each["spent"]) for each in stored]
-    return _trial(baseline) if baseline else None, entries
+    past = [Entry(_trial(each["trial"]), each["drawn"], each["spent"]) for each in stored]
+    past.sort(key=lambda entry: entry.spent)
+    identity = study.user_attrs.get("identity", {})
+    return Contents(_trial(baseline) if baseline else None, past, identity)
 
 
 def _identity(plan: Plan) -> dict[str, Any]:
@@ -156,9 +190,31 @@ def _mend(path: Path) -> None:
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
 
 
+class _File(JournalFileBackend):
+    """Writes nothing after a failed write, which would bury its torn line in the middle."""
+
+    _torn = False
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        if not self._torn:
+            self._torn = True
+            super().append_logs(logs)
+            self._torn = False
+
+
 def _storage(path: Path) -> JournalStorage:
-    return JournalStorage(JournalFileBackend(str(path)))
+    return JournalStorage(_File(str(path)))
+
+
+def _plain(trial: Trial) -> dict[str, Any]:
+    """Not `asdict`, whose deep copy of every number costs more than the writing."""
+    return vars(trial) | {"points": [vars(point) for point in trial.points]}
 
 
 def _trial(stored: dict[str, Any]) -> Trial:
-    return replace(Trial(**stored), points=tuple(Point(**point) for point in stored["points"]))
+    format_1 = {"flat": True}  # whose points say neither this nor any strengths by group
+    points = (
+        Point(**format_1 | each | {"group_strengths": tuple(each.get("group_strengths", ()))})
+        for each in stored["points"]
+    )
+    return replace(Trial(**stored), points=tuple(points))

@@ -49,7 +49,8 @@ class Plan:
     resumed: bool = False  # `settings.out` holds the run so far
 
     def trial_seconds(self, slots: int) -> float | None:
-        trained = sum(space.trained for space in self.spaces)
+        # Halving ends poor trainings, so the good ones need not leave them time.
+        trained = 0 if self.settings.halving else sum(space.trained for space in self.spaces)
         return self.budget.share(slots, 3 * len(self.spaces) if self.fair else 2 * trained)
 
 
@@ -75,7 +76,7 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
     shape = Shape.of(task.split.train)
     notes = [*loaded.notes, *_tail_cap(task, goal)]
     for name, model in models.items():
-        if named and not settings.address:
+        if named and not settings.cluster:
             machine.check_memory(name, model, shape)
         # Unless asked for by name, a model must leave room for another trial beside it.
         elif not named and (need := model.memory(shape)) > machine.free_memory() / 2:
@@ -86,7 +87,7 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
             f"No model gives all of {', '.join(metrics)} and fits in memory. "
             "`tuner list` shows what each gives: choose other metrics, or less data."
         )
-    spaces = sorted(spaces, key=lambda space: space.trained)
+    spaces = sorted(spaces, key=lambda each: (each.trained, models[each.name].effort(shape)))
     notes.append(f"Models: {', '.join(space.name for space in spaces)}")
     notes += [f"Left out: {', '.join(names)} ({why})" for why, names in left_out.items()]
 
@@ -126,13 +127,19 @@ def _check_flags(settings: SearchSettings) -> None:
     out = settings.out
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"--out {out} exists, and a run is never overwritten. Name a new folder.")
-    if settings.address:
-        _check_address(settings.address)
-        return
-    if settings.cpus_per_trial > machine.cores():
+    if settings.ranks > 1 and settings.gpus_per_trial:
         raise InputError(
-            f"--cpus-per-trial {settings.cpus_per_trial}: this machine has {machine.cores()} "
-            "cores. Ask for no more than that."
+            f"--ranks {settings.ranks} trains on CPU processes, and --gpus-per-trial on GPUs, "
+            "with one rank for each. Give one of the two."
+        )
+    if settings.cluster:
+        _check_address(settings.cluster)
+        return
+    if settings.cpus_per_trial * settings.ranks > machine.cores():
+        ranks = f" for each of --ranks {settings.ranks}" if settings.ranks > 1 else ""
+        raise InputError(
+            f"--cpus-per-trial {settings.cpus_per_trial}{ranks}: this machine has "
+            f"{machine.cores()} cores. Ask for no more than that."
         )
     if settings.gpus_per_trial and not machine.may_have_gpu():
         raise InputError(
@@ -145,7 +152,7 @@ def _check_address(address: str) -> None:
     """Ray itself would retry a dead address for many minutes."""
     if address == "auto":
         return
-    way_out = "Give the head node's host:port, or auto, or leave the flag out."
+    way_out = "Give the head node's host:port, or auto, or local for a Ray of the search's own."
     match = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", address)
     if not match or int(match[2]) > 65535:
         raise InputError(f"--address {address} is not an address. {way_out}")

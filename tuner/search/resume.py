@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tuner.errors import InputError
-from tuner.search import folder
+from tuner.search import folder, stored
 from tuner.search.budget import count, duration
 from tuner.search.plan import Plan, prepare
 from tuner.search.space import Space
@@ -12,15 +12,15 @@ from tuner.settings import ResumeSettings, SearchSettings, resolve
 
 def prepare_resume(asked: ResumeSettings) -> Plan:
     """Check that a run can go on, with the settings that it began with and those `asked` for."""
-    record = folder.read_settings(asked.run)
+    record = stored.read_settings(asked.run)
     try:
-        stored, began_with = dict(record["settings"]), dict(record["versions"])
+        saved, began_with = dict(record["settings"]), dict(record["versions"])
         seconds, fair = record["budget"]["seconds"], record["budget"]["fair"]
         command = record["command"]
         spaces = [Space.restore(each) for each in record["models"].values()]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise folder.damaged(asked.run, error) from None
-    settings = resolve(SearchSettings, stored, asked.model_dump(exclude={"run"}, exclude_none=True))
+        raise stored.damaged(asked.run, error) from None
+    settings = resolve(SearchSettings, saved, asked.model_dump(exclude={"run"}, exclude_none=True))
     with folder.locked(asked.run):
         # The recorded spaces have --set in them already, and do not depend on today's free memory.
         plan = prepare(settings.model_copy(update={"set": ()}), spaces)
@@ -29,7 +29,7 @@ def prepare_resume(asked: ResumeSettings) -> Plan:
 
         from tuner.search.journal import Journal
 
-        past = Journal(asked.run / folder.JOURNAL, plan).past
+        past = Journal(asked.run / stored.JOURNAL, plan).past
     spent = max((entry.spent for entry in past), default=0.0)
     if asked.trials and asked.trials < len(past):
         raise InputError(

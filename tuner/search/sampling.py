@@ -12,8 +12,10 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
 import optuna
 from optuna.distributions import (
     BaseDistribution,
@@ -32,9 +34,11 @@ from optuna.samplers import (
 )
 from optuna.trial import TrialState
 
+from tuner.errors import InputError
 from tuner.search.goal import Directions
 from tuner.search.space import Params, Space, between, is_whole
-from tuner_models.base import Choice, Range
+from tuner_metrics import pareto
+from tuner_models.base import Choice, Model, Range
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
@@ -44,7 +48,11 @@ POPULATION = 8  # of each model; Optuna's 50 would leave most searches in their 
 REPEATS = 2  # suggestions that may turn out to be known, before one is drawn at random
 FAILURES = 4  # after which a model that has never worked is given up
 
-Turns = Literal["sampler", "trials", "seconds"]  # who picks the model, or what models share equally
+# TPE's time to ask grows with its trials. Beyond WINDOW it keeps the best and the latest ones.
+WINDOW, BEST, LATEST = 300, 40, 160
+
+# Models share trials equally, or are drawn by chance, or share seconds by their weights.
+Turns = Literal["trials", "chance", "seconds"]
 
 
 class Told(NamedTuple):
@@ -60,6 +68,19 @@ class Proposal:
     params: Params
     asked: float
     draw: optuna.Trial
+
+    @cached_property
+    def model(self) -> Model | None:
+        """None for a combination that the model refuses. Its trial fails with the reason."""
+        try:
+            return self.space.build(self.params)
+        except InputError:
+            return None
+
+    @property
+    def settings(self) -> Params:
+        """Every hyperparameter, defaults included."""
+        return self.model.model_dump(mode="json") if self.model else self.space.fixed | self.params
 
 
 def distributions(searched: Mapping[str, Range | Choice]) -> dict[str, BaseDistribution]:
@@ -98,9 +119,12 @@ class _Pool:
         self, searched: Mapping[str, Range | Choice], sampler: BaseSampler, directions: Directions
     ) -> None:
         self.distributions = distributions(searched)
+        self._directions = directions
         self.study = optuna.create_study(sampler=sampler, directions=directions)
 
     def ask(self, params: Params | None = None) -> optuna.Trial:
+        if isinstance(self.study.sampler, TPESampler):
+            self._forget()
         if params:
             self.study.enqueue_trial(params)
         return self.study.ask(self.distributions)
@@ -113,12 +137,28 @@ class _Pool:
         return draw
 
     def tell(self, draw: optuna.Trial, told: Told | None) -> None:
+        if draw.study is not self.study:  # it was drawn before `_forget`
+            self.study.enqueue_trial(draw.params)
+            draw = self.study.ask(self.distributions)
         if told:
             return tell(self.study, draw, told)
         # TPE ignores FAIL and would return to the same place; this ranks it below all others.
         draw.set_constraint("failed", 1e9)
         self.study.tell(draw, state=TrialState.PRUNED)
         return None
+
+    def _forget(self) -> None:
+        if len(self.study.get_trials(deepcopy=False)) <= WINDOW:
+            return
+        ended = self.study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED))
+        older = [trial for trial in ended[:-LATEST] if trial.values]
+        maximise = [direction == "maximize" for direction in self._directions]
+        depths = pareto.rank([trial.values for trial in older], maximise)
+        violations = [sum(max(0, each) for each in trial.constraints.values()) for trial in older]
+        # Among equals the later ones stay, so that the best do not freeze.
+        best = np.lexsort((-np.arange(len(older)), depths, violations))[:BEST]
+        self.study = optuna.create_study(sampler=self.study.sampler, directions=self._directions)
+        self.study.add_trials([*(older[index] for index in sorted(best)), *ended[-LATEST:]])
 
 
 class _Arm:
@@ -166,20 +206,17 @@ class _Arm:
 
 
 class Proposer:
-    """Each model's defaults in the order given, then the sampler's choices, none of them twice."""
+    """Each model's defaults, then its sampler's choices, none of them twice."""
 
     def __init__(
         self, spaces: Sequence[Space], directions: Directions, sampler: str, seed: int, turns: Turns
     ) -> None:
-        self._directions, self._sampler, self._turns = directions, sampler, turns
-        self._seeds = random.Random(seed)
-        self._arms = {
-            space.name: _Arm(space, self._pool(space.searched, sampler), self._seed())
-            for space in spaces
-        }
+        self._turns, self._seeds = turns, random.Random(seed)
+        self._arms: dict[str, _Arm] = {}
+        for space in spaces:
+            pool = _Pool(space.searched, _sampler(sampler, self._seed()), directions)
+            self._arms[space.name] = _Arm(space, pool, self._seed())
         self._running: list[Proposal] = []
-        self._heard: list[tuple[str, Told | None]] = []
-        self._choosers: dict[Choice, tuple[_Pool, int]] = {}
 
     @property
     def given_up(self) -> list[str]:
@@ -194,13 +231,19 @@ class Proposer:
         self._running.append(self._arms[model].propose(params))
         return self._running[-1]
 
-    def propose(self) -> Proposal:
+    def propose(self, weights: Mapping[str, float], entry: Mapping[str, float]) -> Proposal:
+        """An untried model waits until the others have had its `entry` seconds, by weight."""
         arms = [arm for arm in self._arms.values() if arm.open]
-        arm = min(arms, key=lambda arm: len(arm.tried))
-        if arm.tried and self._turns == "seconds":
-            arm = min(arms, key=self._worker_seconds)
-        elif arm.tried and self._turns == "sampler" and len(arms) > 1:
-            arm = self._arms[self._choose(Choice(*(arm.space.name for arm in arms)))]
+
+        def turn(arm: _Arm) -> float:
+            name = arm.space.name
+            if not arm.tried:
+                return entry.get(name, -1.0)
+            return max(entry.get(name, 0.0), self._worker_seconds(arm)) / weights.get(name, 1.0)
+
+        arm = min(arms, key=turn if self._turns == "seconds" else lambda arm: len(arm.tried))
+        if arm.tried and self._turns == "chance":
+            arm = self._seeds.choice(arms)
         self._running.append(arm.propose())
         return self._running[-1]
 
@@ -212,29 +255,12 @@ class Proposer:
         arm.seconds += seconds
         arm.worked += told is not None
         arm.failed += told is None
-        self._heard.append((proposal.space.name, told))
-
-    def _choose(self, names: Choice) -> str:
-        """A model, by TPE: with one categorical parameter a GP or a genome has nothing to add."""
-        # Optuna's choices cannot change, so a new chooser relearns whenever a model is used up.
-        sampler = "random" if self._sampler == "random" else "tpe"
-        pool, known = self._choosers.get(names) or (self._pool({"model": names}, sampler), 0)
-        for name, told in self._heard[known:]:
-            if name in names:
-                pool.tell(pool.ask({"model": name}), told)
-        self._choosers = {names: (pool, len(self._heard))}
-        draw = pool.ask()
-        pool.study.tell(draw, state=TrialState.FAIL)
-        return draw.params["model"]
 
     def _worker_seconds(self, arm: _Arm) -> float:
         """Spent so far, with a running trial counted as at least the model's usual length."""
         usual = arm.seconds / max(1, arm.worked + arm.failed)
         running = [each.asked for each in self._running if each.space is arm.space]
         return arm.seconds + sum(max(usual, time.time() - asked) for asked in running)
-
-    def _pool(self, searched: Mapping[str, Range | Choice], sampler: str) -> _Pool:
-        return _Pool(searched, _sampler(sampler, self._seed()), self._directions)
 
     def _seed(self) -> int:
         return self._seeds.getrandbits(32)

@@ -1,84 +1,152 @@
-"""Ray Tune runs the study's jobs on warm workers."""
+"""Ray Tune runs the study's jobs on warm workers, as many at once as the cluster has room for."""
 
 import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from ray import tune
+from ray.air.execution._internal.actor_manager import RayActorManager
+from ray.exceptions import RayActorError, RayTaskError
 from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
 
-from tuner.search.card import start_cards
-from tuner.search.cluster import Resources
+from tuner import plugins
+from tuner.search import card
+from tuner.search.capacity import Capacity
 from tuner.search.study import Study
-from tuner.search.trainable import Barrier, Worker
-from tuner.search.worker import Outcome
+from tuner.search.trainable import Worker
+from tuner.search.worker import Cargo, Outcome
 
 
 class _Over(BaseException):
     """Leaves Tune at once. After an Exception it would first wait for each running trial."""
 
 
+@contextmanager
+def _ending_on_error() -> Iterator[None]:
+    """Tune would take the driver's exception for the trial's own, and carry on."""
+    try:
+        yield
+    except Exception as fault:
+        raise _Over from fault
+
+
 class _Searcher(tune.search.Searcher):
-    def __init__(self, study: Study, slots: int) -> None:
+    def __init__(self, study: Study, capacity: Capacity) -> None:
         super().__init__()
-        self._study, self._slots = study, slots
+        self._study, self._capacity = study, capacity
         self.running: dict[str, tuple[int, float]] = {}
 
     def suggest(self, trial_id: str) -> Any:
-        job = self._study.ask(self._slots)
-        if job is None:
-            return self.FINISHED
+        if self._study.over:
+            raise _Over
+        with _ending_on_error():
+            self._capacity.ask_for(self._study.most_jobs)
+            slots = max(1, self._capacity.slots)  # with no node yet, one trial waits for the first
+            if len(self.running) >= slots or not (job := self._study.ask(slots)):
+                return None
         self.running[trial_id] = job.number, time.time()
         return {"job": job}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        if not error:
-            # Tune would take an exception here for the trial's own, and carry on.
-            try:
-                self._study.tell(self.running.pop(trial_id)[0], result["outcome"])
-            except Exception as fault:
-                raise _Over from fault
+        """The scheduler has told the study."""
 
     def save(self, checkpoint_path: str) -> None:
         """The journal is the record."""
 
 
-class _Watch(tune.Callback):
-    def __init__(self, study: Study, searcher: _Searcher) -> None:
-        self._study, self._searcher = study, searcher
+class _Scheduler(FIFOScheduler):
+    """Hands each step of a trial to the study, which says whether it goes on."""
 
-    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+    def __init__(self, study: Study, searcher: _Searcher) -> None:
+        super().__init__()
+        self._study, self._running = study, searcher.running
+        self._ended: list[Trial] = []
+        self._controller: Any = None
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        with _ending_on_error():
+            if self._study.tell(self._running[trial.trial_id][0], result["outcome"]):
+                return self.CONTINUE
+        del self._running[trial.trial_id]
+        return self.STOP
+
+    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: Any) -> None:
+        self._controller = tune_controller
+        self._ended.append(trial)
+
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         """A worker died; a trial's own errors come back in its outcome."""
-        number, asked = self._searcher.running.pop(trial.trial_id)
+        number, asked = self._running.pop(trial.trial_id)
         error = f"The worker was lost: {trial.get_error()}"
-        self._study.tell(number, Outcome(asked, time.time() - asked, error=error))
+        with _ending_on_error():
+            self._study.lose(number, Outcome(asked, time.time() - asked, error=error))
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """None, so that a freed worker takes a new trial, and not one whose own is starting.
+
+        Tune would discard the worker that was starting, and short trials would all run on one.
+        It still starts every pending trial. This is also the moment to drop finished trials,
+        which Tune would keep in memory and loop over at each step.
+        """
+        while self._ended:
+            trial = self._ended.pop()
+            self._controller.get_trials().remove(trial)
+            self._controller._stopped_trials.discard(trial)
+            self._controller._trials_to_cache.discard(trial)
+
+
+class _Watch(tune.Callback):
+    def __init__(self, study: Study) -> None:
+        self._study = study
 
     def on_step_end(self, iteration: int, trials: list[Trial], **_: Any) -> None:
         if self._study.over:
             raise _Over
 
 
-def run_jobs(study: Study, resources: Resources, scratch: Path) -> None:
+def _any_fault_is_a_lost_worker() -> AbstractContextManager[object]:
+    """Tune ends the whole run on errors that it does not know, Ray's own for memory among them."""
+    handle = RayActorManager._actor_task_failed
+
+    def failed(manager: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
+        if not isinstance(exception, RayActorError | RayTaskError):
+            exception = RayActorError(error_msg=str(exception))
+        handle(manager, tracked_actor_task, exception)
+
+    return mock.patch.object(RayActorManager, "_actor_task_failed", failed)
+
+
+def run_jobs(study: Study, capacity: Capacity, scratch: Path) -> None:
     """Return when the study is over."""
-    searcher = _Searcher(study, resources.slots)
-    first = int(min(resources.slots, study.most_jobs))
-    task = study.plan.task
-    cards = start_cards(task, resources.gpus) if resources.gpus else None
+    demand, cargo = capacity.demand, Cargo(study.plan.task, plugins.loaded())
+    searcher = _Searcher(study, capacity)
+    worker = tune.with_parameters(
+        Worker,
+        cargo=cargo,
+        cards=card.start_cards(cargo, demand.gpus) if demand.gpus and demand.ranks == 1 else None,
+        device=card.DEVICE if demand.gpus else "cpu",
+        bundles=demand.bundles,
+    )
     try:
-        tune.run(
-            tune.with_parameters(Worker, task=task, barrier=Barrier(first), cards=cards),
-            name="search",
-            search_alg=searcher,
-            num_samples=-1,
-            max_concurrent_trials=resources.slots,
-            resources_per_trial={"cpu": resources.cpus, "gpu": resources.gpus},
-            reuse_actors=True,
-            callbacks=[_Watch(study, searcher)],
-            storage_path=str(scratch / "tune"),
-            trial_dirname_creator=lambda trial: trial.trial_id,
-            raise_on_failed_trial=False,
-            verbose=0,
-        )
+        with _any_fault_is_a_lost_worker():
+            tune.run(
+                worker,
+                name="search",
+                search_alg=searcher,
+                scheduler=_Scheduler(study, searcher),
+                num_samples=-1,
+                resources_per_trial=tune.PlacementGroupFactory(demand.bundles, "STRICT_PACK"),
+                reuse_actors=True,
+                callbacks=[_Watch(study)],
+                storage_path=str(scratch / "tune"),
+                trial_dirname_creator=lambda trial: trial.trial_id,
+                raise_on_failed_trial=False,
+                verbose=0,
+            )
     except _Over as over:
         if over.__cause__:
             raise over.__cause__ from None

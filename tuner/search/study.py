@@ -1,47 +1,45 @@
 """The search's ask and tell: hands out jobs, takes in outcomes, and says when to stop."""
 
+import errno
+import os
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from tuner.errors import InputError, SearchError
-from tuner.search import front
+from tuner.errors import SearchError
 from tuner.search.budget import count, duration
 from tuner.search.journal import Entry, Journal
 from tuner.search.plan import Plan
-from tuner.search.record import BASELINE, Mark, Result, Row, Trial
-from tuner.search.sampling import FAILURES, Proposal, Proposer, Told, Turns
-from tuner.search.space import Params
+from tuner.search.record import BASELINE, Result, Trial
+from tuner.search.sampling import FAILURES, Proposal
+from tuner.search.steering import Steering
 from tuner.search.worker import Job, Outcome
-from tuner_metrics import pareto
 
 GRACE = 3.0  # seconds after the deadline in which running trials may evaluate what they have
+ATTEMPTS = 3  # lost workers after which a trial is taken to be the cause
 
 
 class Study:
     """Goes on from whatever the journal holds.
 
-    `result` is replaced, and handed to `on_change`, whenever a further trial ends.
+    `result` is replaced, and handed to `on_change`, whenever a trial ends or has further points.
     """
 
     def __init__(self, plan: Plan, journal: Path, on_change: Callable[[Result], None]) -> None:
-        self.plan, self.result = plan, Result(plan.goal)
-        settings, seconds = plan.settings, plan.budget.seconds
+        self.plan = plan
+        self.result = self._settled = Result(plan.goal)  # the second lacks the running trials
         self._journal = Journal(journal, plan)
         self._begun = len(self._journal.past)
-        turns: Turns = "seconds" if plan.fair and seconds else "sampler"
-        if turns == "sampler" and (plan.fair or settings.sampler == "grid"):
-            turns = "trials"
-        seed = settings.seed + (self._begun << 32)  # or a resumed run would repeat its first draws
-        self._proposer = Proposer(plan.spaces, plan.goal.directions, settings.sampler, seed, turns)
-        self._own_fronts: dict[str, tuple[Row, ...]] = {}
-        self._deadline = plan.started + seconds if seconds else None
+        self._steering = Steering(plan, self._begun)
+        self._deadline = plan.started + plan.budget.seconds if plan.budget.seconds else None
         self._running: dict[int, Proposal] = {}
+        self._so_far: dict[int, Trial] = {}  # of running trials
         self._early: dict[int, Trial] = {}  # trials that ended before the baseline did
         self._again: list[Entry] = []  # trials that an earlier sitting left unfinished
-        self._baseline_due = self._journal.baseline is None
+        self._waiting = [] if self._journal.baseline else [BASELINE]  # begun, but on no worker
+        self._losses = Counter[int]()
         self._asked = False  # for a trial, in this sitting
         self.interrupted = False
 
@@ -52,52 +50,15 @@ class Study:
 
     @property
     def most_jobs(self) -> float:
-        """The baseline, and as many more trials as the budget and the space allow."""
+        """Those that are running, and as many more as the budget and the space allow."""
         size = sum(space.size for space in self.plan.spaces)
-        trials = min(size, self.plan.budget.trials or size)
-        return self._baseline_due + trials - self._begun + len(self._again)
+        unbegun = min(size, self.plan.budget.trials or size) - self._begun + len(self._again)
+        return (not self.result.baseline) + len(self._running) + (0 if self._reason else unbegun)
 
     @property
     def complete(self) -> bool:
         """Whether nothing is running, and nothing more will."""
         return bool(self._reason and not self._running and self.result.baseline)
-
-    def ask(self, slots: int) -> Job | None:
-        """The next job, or None from the moment that there are no more."""
-        plan, settings = self.plan, self.plan.settings
-        job = Job(BASELINE, plan.baseline, {}, settings.seed, settings.cpus_per_trial)
-        if self._baseline_due:
-            self._baseline_due = False
-            return job
-        self._reason = self._reason or self._why_end(self._asked)
-        if self._reason:
-            return None
-        self._asked = True
-        number, proposal = self._begin()
-        self._running[number] = proposal
-        return replace(
-            job,
-            number=number,
-            source=proposal.space.source,
-            params=proposal.space.fixed | proposal.params,
-            evaluations=settings.evaluations,
-            strengths=settings.strengths,
-            deadline=self._deadline,
-            share=plan.trial_seconds(slots),
-        )
-
-    def tell(self, number: int, outcome: Outcome) -> None:
-        if self.interrupted and outcome.error:
-            return  # the same signal may have ended the worker, so the trial is stopped, not failed
-        if number != BASELINE:
-            proposal = self._running[number]
-            self._take(_trial(number, proposal.space.name, _settings(proposal), outcome))
-            return
-        if outcome.error:
-            raise SearchError(f"The baseline, {self.plan.baseline}, failed:\n{outcome.error}")
-        trial = _trial(BASELINE, self.plan.baseline, {}, outcome)
-        self._journal.keep_baseline(trial)
-        self._set_baseline(trial)
 
     @property
     def over(self) -> bool:
@@ -107,21 +68,88 @@ class Study:
         late = self._deadline is not None and time.time() > self._deadline + GRACE
         return late and self._asked and bool(self.result.having("complete"))
 
+    def ask(self, slots: int) -> Job | None:
+        """The next job, or None if there is none now. A lost one may yet need running again."""
+        if self._waiting:
+            return self._job(self._waiting.pop(0), slots)
+        self._reason = self._reason or self._why_end(self._asked)
+        if self._reason:
+            return None
+        self._asked = True
+        number, proposal = self._begin()
+        self._running[number] = proposal
+        return self._job(number, slots)
+
+    def tell(self, number: int, outcome: Outcome) -> bool:
+        """Take in a trial's latest step, and say whether it should take another."""
+        if self.interrupted and outcome.error:
+            return False  # the same signal may have ended the worker, so it is stopped, not failed
+        if (full := os.strerror(errno.ENOSPC)) in outcome.error:
+            raise OSError(errno.ENOSPC, full)  # no fault of the trial's, which resume will run
+        if number == BASELINE:
+            self._take_baseline(outcome)
+            return False
+        before = self._so_far.pop(number, None) or self._stopped(number)
+        points = () if outcome.error else (*before.points, *outcome.points)
+        trial = replace(before, started=outcome.started, seconds=outcome.seconds, points=points)
+        if outcome.error:
+            self._take(replace(trial, status="failed", error=outcome.error))
+            return False
+        halted = bool(outcome.points) and not self._steering.goes_on(number, points, self._settled)
+        if outcome.last or halted:
+            self._take(replace(trial, status="complete", halted=not outcome.last))
+            return False
+        self._so_far[number] = trial
+        self._publish()
+        return True
+
+    def lose(self, number: int, outcome: Outcome) -> None:
+        """A job's worker or node is gone. The job runs again, unless that keeps happening."""
+        if self.interrupted:
+            return
+        self._losses[number] += 1
+        if self._losses[number] >= ATTEMPTS:
+            self.tell(number, outcome)
+            return
+        self._so_far.pop(number, None)
+        self._waiting.append(number)
+        self._publish()
+
     def close(self, reason: str = "") -> Result:
         """Record what was still running as stopped, and say why the search ended."""
         self._judge_early()
         if self._running and self._deadline and time.time() > self._deadline:
             self._reason = self._out_of_time()
-        stopped = [_stopped(*each) for each in self._running.items()]
+        stopped = [self._so_far.get(number) or self._stopped(number) for number in self._running]
         stopped += [entry.trial for entry in self._again]
+        reason = "interrupted" if self.interrupted else reason or self._reason
+        self._settled = replace(
+            self._settled.with_stopped(stopped), reason=reason, interrupted=self.interrupted
+        )
+        for held in self._running, self._so_far, self._again:
+            held.clear()
+        self._publish()
         for trial in stopped:
             self._journal.finish(trial, None)
-        self.result = replace(self.result, trials=(*self.result.trials, *stopped))
-        self._running.clear()
-        self._again.clear()
-        reason = "interrupted" if self.interrupted else reason or self._reason
-        self._publish(reason=reason, interrupted=self.interrupted)
         return self.result
+
+    def _job(self, number: int, slots: int) -> Job:
+        plan, settings = self.plan, self.plan.settings
+        job = Job(number, plan.baseline, {}, settings.seed, settings.cpus_per_trial)
+        if number == BASELINE:
+            return job
+        proposal = self._running[number]
+        job = replace(
+            job,
+            source=proposal.space.source,
+            params=proposal.space.fixed | proposal.params,
+            evaluations=settings.evaluations,
+            strengths=settings.strengths,
+            flat=settings.flat,
+            deadline=self._deadline,
+            share=plan.trial_seconds(slots),
+        )
+        return self._steering.brief(job, proposal, self._settled)
 
     def _replay(self) -> None:
         """Judge the finished trials again in their order, which also teaches the samplers."""
@@ -131,96 +159,76 @@ class Study:
             trial = entry.trial
             if trial.status == "stopped":
                 self._again.append(entry)
-            else:
-                self._running[trial.number] = self._proposer.recall(trial.model, entry.drawn)
-                self._take(trial)
+                continue
+            proposal = self._steering.proposer.recall(trial.model, entry.drawn)
+            self._running[trial.number] = proposal
+            self._steering.recall(trial, proposal, self._settled)
+            self._take(trial)
 
     def _begin(self) -> tuple[int, Proposal]:
         if self._again:
-            trial, drawn, _ = self._again.pop(0)
+            trial, drawn, _ = self._again[0]
             self._journal.begin_again(trial.number)
-            return trial.number, self._proposer.recall(trial.model, drawn)
-        number, proposal = self._begun, self._proposer.propose()
+            del self._again[0]
+            return trial.number, self._steering.proposer.recall(trial.model, drawn)
+        number, proposal = self._begun, self._steering.propose()
         self._journal.begin(_stopped(number, proposal), proposal)
         self._begun += 1
         return number, proposal
 
+    def _take_baseline(self, outcome: Outcome) -> None:
+        name = self.plan.baseline
+        if outcome.error:
+            raise SearchError(f"The baseline, {name}, failed:\n{outcome.error}")
+        trial = Trial(
+            BASELINE, name, {}, "complete", outcome.started, outcome.seconds, outcome.points
+        )
+        self._journal.keep_baseline(trial)
+        self._set_baseline(trial)
+
     def _set_baseline(self, trial: Trial) -> None:
-        point = trial.points[-1]
-        self._publish(baseline=Row(trial, point), goal=self.plan.goal.anchored(point.val))
+        self._settled = self._settled.with_baseline(trial)
+        self._publish()
         self._judge_early()
 
     def _take(self, trial: Trial) -> None:
         self._early[trial.number] = trial
         # The baseline may add a constraint, so nothing is judged before it is known.
-        if self.result.baseline:
+        if self._settled.baseline:
             self._judge_early()
 
     def _judge_early(self) -> None:
         while self._early:
-            self._judge(self._early.pop(min(self._early)))
+            trial = self._early.pop(min(self._early))
+            told = self._steering.hear(trial, self._running[trial.number], self._settled)
+            self._settled = self._settled.with_finished(trial, self._journal.finish(trial, told))
+            del self._running[trial.number]
+            self._publish()
 
-    def _judge(self, trial: Trial) -> None:
-        proposal, before = self._running.pop(trial.number), self.result
-        goal, told = before.goal, None
-        if trial.points:
-            rivals = before.front
-            if self.plan.fair:
-                rivals = self._own_fronts.get(trial.model, ())
-                self._own_fronts[trial.model] = front.extended(goal, rivals, trial)
-            values = front.point_to_tell(goal, rivals, trial.points).val
-            told = Told(
-                [values[name] for name in goal.objectives],
-                {str(each): each.shortfall(values) for each in goal.constraints},
-            )
-        self._journal.finish(trial, told)
-        self._proposer.hear(proposal, told, trial.seconds)
-        rows = front.extended(goal, before.front, trial)
-        volume = pareto.hypervolume(
-            front.matrix(goal, (row.point for row in rows)),
-            goal.maximise,
-            goal.reference(before.baseline.point.val if before.baseline else {}),
-        )
-        history = (*before.history, Mark(trial.started + trial.seconds, volume))
-        self._publish(trials=(*before.trials, trial), front=rows, history=history)
-
-    def _publish(self, **changes: Any) -> None:
-        self.result = replace(self.result, **changes)
+    def _publish(self) -> None:
+        self.result = self._settled.with_running(list(self._so_far.values()))
         self._on_change(self.result)
+
+    def _stopped(self, number: int) -> Trial:
+        return _stopped(number, self._running[number])
 
     def _why_end(self, tried: bool) -> str:
         """Empty while another trial may begin. Until one is `tried`, time is no limit."""
-        trials = self.plan.budget.trials
+        trials, proposer = self.plan.budget.trials, self._steering.proposer
         if trials and self._begun >= trials and not self._again:
             return f"the budget of {count(trials, 'trial')} was reached"
         if tried and self._deadline and time.time() >= self._deadline:
             return self._out_of_time()
-        return self._exhausted() if self._proposer.exhausted and not self._again else ""
+        if self._again or not proposer.exhausted:
+            return ""
+        if names := proposer.given_up:
+            return f"nothing is left to try: {', '.join(names)} failed {FAILURES} times running"
+        return "the space is exhausted: every configuration was tried"
 
     def _out_of_time(self) -> str:
         return f"the time budget of {duration(self.plan.budget.seconds or 0)} was reached"
 
-    def _exhausted(self) -> str:
-        if names := self._proposer.given_up:
-            return f"nothing is left to try: {', '.join(names)} failed {FAILURES} times running"
-        return "the space is exhausted: every configuration was tried"
-
-
-def _settings(proposal: Proposal) -> Params:
-    """Every hyperparameter, defaults included."""
-    try:
-        return proposal.space.build(proposal.params).model_dump(mode="json")
-    except InputError:  # a combination that the model refuses; the trial failed with the reason
-        return proposal.space.fixed | proposal.params
-
 
 def _stopped(number: int, proposal: Proposal) -> Trial:
     name, seconds = proposal.space.name, time.time() - proposal.asked
-    return Trial(number, name, _settings(proposal), "stopped", proposal.asked, seconds)
-
-
-def _trial(number: int, model: str, params: Params, outcome: Outcome) -> Trial:
-    started, seconds = outcome.started, outcome.seconds
-    if outcome.error:
-        return Trial(number, model, params, "failed", started, seconds, error=outcome.error)
-    return Trial(number, model, params, "complete", started, seconds, outcome.points)
+    return Trial(number, name, proposal.settings, "stopped", proposal.asked, seconds)

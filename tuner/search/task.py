@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,12 +29,14 @@ class Task:
         tail: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         reported: tuple[str, ...] = (),
+        group_names: Sequence[str] = (),
     ) -> None:
         self.split, self.k, self.protocol = split, k, protocol
         self.specs = tuple(parse_metric(name) for name in (*metrics, *reported))
         self.metrics, self.reported = tuple(metrics), reported
         self.tail = tail_membership(split.train) if tail is None else tail
         self.groups = user_groups(split.train, protocol) if groups is None else groups
+        self.group_names = list(group_names) or _quartile_names(self.groups)
         self._evaluators: dict[tuple[str, int], Evaluator] = {}
         self._check()
 
@@ -94,3 +97,9 @@ class Task:
                     f"{spec} needs two user groups with held-out items, and this data has fewer. "
                     "Give groups with --groups FILE (columns user, group)."
                 )
+
+
+def _quartile_names(groups: np.ndarray) -> list[str]:
+    count = int(groups.max()) + 1
+    ends = {1: " (least active)", count: " (most active)"} if count > 1 else {}
+    return [f"group {number}{ends.get(number, '')}" for number in range(1, count + 1)]

@@ -11,8 +11,9 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from tuner import machine
+from tuner.report import tables
+from tuner.search.budget import Budget
 from tuner.search.front import point_to_tell
-from tuner.search.plan import Plan
 from tuner.search.record import Result, Trial
 
 EXPERIMENT = "tuner"
@@ -22,8 +23,8 @@ STATUS = {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
 class Tracker:
     """Each method sends what MLflow still lacks, so it may be called again after an error."""
 
-    def __init__(self, uri: str, plan: Plan, folder: Path, key: str) -> None:
-        self._plan = plan
+    def __init__(self, uri: str, folder: Path, record: dict[str, Any], started: float) -> None:
+        self._record, key = record, record["key"]
         self._children: dict[int, str] = {}
         self._earlier: dict[int, Run] = {}  # children of an earlier sitting, not yet checked
         self._on_front: set[int] = set()
@@ -37,20 +38,23 @@ class Tracker:
         tags = {
             "run_key": key,
             "run_folder": str(folder.resolve()),
-            "fingerprint": plan.task.split.fingerprint,
-            "budget": str(plan.budget),
+            "fingerprint": record["data"]["fingerprint"],
+            "budget": str(Budget(record["budget"]["trials"], record["budget"]["seconds"])),
         }
-        parent = next(self._runs(f"tags.run_key = '{key}'"), None) if plan.resumed else None
+        if not key.isalnum():  # it is about to become part of a query
+            raise ValueError(f"the run's key {key!r} is not as a search wrote it")
+        parent = next(self._runs(f"tags.run_key = '{key}'"), None)
         if parent:
             self._reopen(parent.info.run_id, tags)
         else:
             name = folder.resolve().name
-            parent = self._client.create_run(self._experiment, _ms(plan.started), tags, name)
+            parent = self._client.create_run(self._experiment, _ms(started), tags, name)
         self._parent, self._fixed = parent.info.run_id, set(parent.data.params)
 
     def send_trials(self, result: Result) -> Iterable[None]:
         """Yields after each trial, so that the caller can tell slow progress from none."""
         on_front = {row.trial.number for row in result.front}
+        on_front -= {trial.number for trial in result.running}  # they have no child yet
         for trial in result.trials[self._trials_sent :]:
             if not self._adopt(trial):
                 self._send_child(trial, result, trial.number in on_front)
@@ -72,9 +76,10 @@ class Tracker:
 
     def send_files(self, result: Result, files: Iterable[Path]) -> None:
         # A parameter cannot change, so the budget, which can be raised, is a tag.
-        settings = self._plan.settings.model_dump(mode="json", exclude_none=True)
-        settings["models"] = [space.name for space in self._plan.spaces]
-        params = [p for p in _params(settings) if p.key not in {"trials", "time", *self._fixed}]
+        settings = {key: each for key, each in self._record["settings"].items() if each is not None}
+        settings["models"] = list(self._record["models"])
+        later = {"trials", "time", "retrain", *self._fixed}
+        params = [param for param in _params(settings) if param.key not in later]
         baseline = result.baseline.point.val if result.baseline else {}
         shown = {f"baseline_val_{n}": baseline[n] for n in result.goal.named if n in baseline}
         self._client.log_batch(self._parent, _metrics(shown, 0), params)
@@ -84,7 +89,9 @@ class Tracker:
     def finish(self, result: Result) -> None:
         for number in list(self._earlier):
             self._drop(number)
-        self._client.set_tag(self._parent, "stopped_because", result.reason)
+        tags = [RunTag("stopped_because", result.reason)] if result.reason else []
+        tested = {"test_hypervolume": result.hypervolume("test")}
+        self._client.log_batch(self._parent, _metrics(tested, len(result.history)), tags=tags)
         status = "complete" if result.having("complete") else "failed"
         self._client.set_terminated(
             self._parent, STATUS["stopped" if result.interrupted else status]
@@ -144,7 +151,7 @@ class Tracker:
                 f"{trial.number}-{trial.model}",
             ).info.run_id
         run = self._children[trial.number]
-        tags = {"status": trial.status, "on_front": _flag(on_front)}
+        tags = {"status": trial.status, "on_front": _flag(on_front), "halted": _flag(trial.halted)}
         if trial.error:
             tags["error"] = trial.error[-5000:]
         self._client.log_batch(
@@ -164,11 +171,12 @@ def _curves(trial: Trial, result: Result) -> list[Metric]:
         return []
     metrics = []
     for point in trial.points:
-        if point.strength == 0:
-            values = _named("val", point.val) | _named("test", point.test) | point.facts
+        if not point.reranked:
+            val, test = (tables.reported(result.goal, part) for part in (point.val, point.test))
+            values = _named("val", val) | _named("test", test) | point.facts
             metrics += _metrics(values, point.epoch)
     epoch = point_to_tell(result.goal, (), trial.points).epoch
-    sweep = sorted((p for p in trial.points if p.epoch == epoch), key=lambda p: p.strength)
+    sweep = [point for point in trial.points if point.epoch == epoch and not point.group_strengths]
     for step, point in enumerate(sweep if len(sweep) > 1 else []):
         values = _named("rerank/val", {name: point.val[name] for name in result.goal.named})
         metrics += _metrics(values | {"rerank/strength": point.strength}, step)

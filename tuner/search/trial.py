@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tuner.search.point import Point
+import numpy as np
+
+from tuner.search.point import Point, Reranking
 from tuner.search.task import Task
 from tuner_metrics import parse_metric
 from tuner_models import ops
@@ -19,12 +21,12 @@ from tuner_models.base import Shape
 if TYPE_CHECKING:
     from pathlib import Path
 
-    import numpy as np
-
+    from tuner.search.curve import Curve
+    from tuner.search.goal import Goal
     from tuner_models.base import Context, Model
     from tuner_models.scorers import Scorer
 
-__all__ = ["Task", "evaluate_lists", "fit_once", "run_trial"]
+__all__ = ["Task", "evaluate_lists", "fit_once", "run_trial", "scorer_at", "training"]
 
 FIRST_EVALUATION = 1 / 32  # of the epochs
 
@@ -34,14 +36,33 @@ def run_trial(
     task: Task,
     ctx: Context,
     *,
-    evaluations: int = 6,
+    evaluations: int | Collection[int] = 6,
     strengths: int = 12,
+    flat: bool = False,
     deadline: float | None = None,
-) -> Iterator[list[Point]]:
-    """The points of each evaluated epoch. `deadline`, a `time.time()`, ends training early."""
-    if all(spec.accuracy or spec.task != "ranking" for spec in map(parse_metric, task.metrics)):
-        strengths = 1  # nothing that was asked for would gain from a bonus
-    for points, _ in _evaluated(model, task, ctx, evaluations, strengths, deadline):
+    goal: Goal | None = None,
+    rivals: np.ndarray | None = None,
+) -> Generator[list[Point], None, None]:
+    """The points of each evaluated epoch. `evaluations` is those epochs, or how many to choose.
+
+    `deadline`, a `time.time()`, ends training early. With a `goal`, strengths fill the gaps in the
+    front of `rivals`, which is [points, objectives], and points that extend it get their bounds.
+    """
+    from tuner.search import front
+
+    known = np.empty((0, len(goal.objectives) if goal else 0)) if rivals is None else rivals
+
+    def points_of(curve: Curve, epoch: int) -> list[Point]:
+        nonlocal known
+        seed = zlib.crc32(f"{model!r} {epoch}".encode())
+        points = curve.explore(strengths, goal, known, seed, flat)
+        if goal is None:
+            return points
+        known, hopeful = front.joined(goal, known, points)
+        # The baseline's constraint, still to come, may remove whatever beats the others now.
+        return curve.with_bounds(points, range(len(points)) if goal.lacks_accuracy else hopeful)
+
+    for points, _ in _evaluated(model, task, ctx, evaluations, points_of, deadline):
         yield points
 
 
@@ -52,26 +73,31 @@ def fit_once(
     *,
     pick_epoch: bool,
     strength: float = 0.0,
+    group_strengths: tuple[float, ...] = (),
+    flat: bool = False,
     recs: Path | None = None,
 ) -> Point:
     """The last epoch, or the best on validation. `recs` receives its lists, masked as for test."""
     evaluations = 11 if pick_epoch and task.split.val.nnz else 1
-    best = None
-    for (point,), candidates in _evaluated(model, task, ctx, evaluations, [strength], None):
-        if best is None or _accuracy(point, task)[0] > _accuracy(best[0], task)[0]:
-            best = point, candidates
-    assert best is not None
-    point, candidates = best
+    chosen = [Reranking(strength, group_strengths, flat)]
+    evaluated = _evaluated(model, task, ctx, evaluations, lambda curve, _: curve.at(chosen), None)
+    (point,), curve = max(evaluated, key=lambda each: _accuracy(each[0][0], task)[:1])
     if recs is not None:
         from tuner.data import write_recs
-        from tuner_models import rerank
 
-        bonus = rerank.bonuses(candidates["val"], [strength], task.k)
-        items, scores = (
-            array[0].cpu().numpy() for array in candidates["test"].lists(bonus, task.k)
-        )
-        write_recs(recs, task.split, items, scores)
+        bonuses = task.evaluator(ctx.device).bonuses(curve.candidates["val"], chosen)
+        lists = curve.candidates["test"].lists(bonuses, task.k, flat)
+        write_recs(recs, task.split, *(array[0].cpu().numpy() for array in lists))
     return point
+
+
+def scorer_at(model: Model, task: Task, ctx: Context, epoch: int) -> Scorer:
+    """Train again as far as a point's epoch."""
+    with closing(training(model, task, ctx)) as steps:
+        for reached, scorer, _ in steps:
+            if reached == epoch:
+                return scorer
+    raise RuntimeError(f"the model's fit ended before epoch {epoch}")
 
 
 def evaluate_lists(
@@ -85,85 +111,62 @@ def evaluate_lists(
     )[0]
 
 
+def training(
+    model: Model, task: Task, ctx: Context
+) -> Generator[tuple[int, Scorer, float], None, None]:
+    """Each epoch's number (0 for a closed form), its scorer, and the seconds of training so far."""
+    _limit_threads(ctx.threads)
+    ctx = replace(ctx, task="rating" if task.rates else "ranking")
+    fit: Any = model.fit(task.split.train, ctx)
+    seconds = 0.0
+    with ops.selected(ctx.device), closing(fit):
+        started = time.time()
+        for epoch, scorer in enumerate(fit, start=min(getattr(model, "epochs", 0), 1)):
+            ops.wait(ctx.device)
+            seconds += time.time() - started
+            yield epoch, scorer, seconds
+            started = time.time()
+
+
 def _evaluated(
     model: Model,
     task: Task,
     ctx: Context,
-    evaluations: int,
-    strengths: int | list[float],
+    evaluations: int | Collection[int],
+    points_of: Callable[[Curve, int], list[Point]],
     deadline: float | None,
-) -> Iterator[tuple[list[Point], dict[str, ops.Candidates]]]:
-    _limit_threads(ctx.threads)
-    ctx = replace(ctx, task="rating" if task.rates else "ranking")
+) -> Iterator[tuple[list[Point], Curve]]:
+    from tuner.search.curve import Curve
+
     epochs = getattr(model, "epochs", 0)
-    shares = (FIRST_EVALUATION ** (i / max(evaluations - 1, 1)) for i in range(evaluations))
-    due = {math.ceil(epochs * share - 1e-9) for share in shares}
+    due = _spaced(epochs, evaluations) if isinstance(evaluations, int) else evaluations
     plateau = _Plateau(model.earliest_stop(Shape.of(task.split.train)))
-    seconds = evaluating = 0.0
-    fit: Any = model.fit(task.split.train, ctx)
-    with ops.selected(ctx.device), closing(fit):
-        started = time.time()
-        for epoch, scorer in enumerate(fit, start=min(epochs, 1)):
-            ops.wait(ctx.device)
+    before = evaluating = 0.0
+    with closing(training(model, task, ctx)) as steps:
+        for epoch, scorer, seconds in steps:
             now = time.time()
-            seconds += now - started
             # The first epoch includes set-up, so it overstates the next.
-            ahead = evaluating + (now - started) * (epoch > 1)
+            ahead, before = evaluating + (seconds - before) * (epoch > 1), seconds
             out_of_time = deadline is not None and now + ahead > deadline
             if epoch in due or out_of_time:
-                points, candidates = _points(
-                    model, scorer, task, ctx.device, strengths, epoch, seconds
-                )
+                curve = Curve(scorer, task, ctx.device, epoch, seconds)
+                points = points_of(curve, epoch)
                 evaluating = time.time() - now
-                yield points, candidates
+                yield points, curve
                 if out_of_time or (epoch < epochs and plateau.reached(points[0], task)):
                     return
-            started = time.time()
 
 
-def _points(
-    model: Model,
-    scorer: Scorer,
-    task: Task,
-    device: str,
-    strengths: int | list[float],
-    epoch: int,
-    seconds: float,
-) -> tuple[list[Point], dict[str, ops.Candidates]]:
-    """`strengths` is a list of them, or how many to choose."""
-    from tuner_models import rerank
-
-    evaluator = task.evaluator(device)
-    rated = evaluator.rate(scorer) if task.rates else {"val": {}, "test": {}}
-    chosen, candidates = [0.0], {}
-    ranked: dict[str, list[dict[str, float]]] = {"val": [{}], "test": [{}]}
-    if task.ranks:
-        candidates = evaluator.candidates(scorer)
-        offset = zlib.crc32(f"{model!r} {epoch}".encode()) / 2**32
-        chosen = (
-            rerank.sweep(candidates["val"], strengths, task.k, offset)
-            if isinstance(strengths, int)
-            else strengths
-        )
-        ranked = evaluator.rank(candidates, chosen)
-    of_fit = {"seconds": seconds} | (
-        {} if scorer.sparsity is None else {"sparsity": scorer.sparsity}
-    )
-    facts = dict(scorer.facts)
-    points = [
-        Point(epoch, strength, val | rated["val"] | of_fit, test | rated["test"] | of_fit, facts)
-        for strength, val, test in zip(chosen, ranked["val"], ranked["test"], strict=True)
-    ]
-    for name in task.metrics if task.split.val.nnz else ():
-        if not all(math.isfinite(point.val.get(name, math.nan)) for point in points):
-            raise FloatingPointError(f"{name} has no finite value on validation at epoch {epoch}")
-    return points, candidates
+def _spaced(epochs: int, count: int) -> set[int]:
+    shares = (FIRST_EVALUATION ** (step / max(count - 1, 1)) for step in range(count))
+    return {math.ceil(epochs * share - 1e-9) for share in shares}
 
 
 def _accuracy(point: Point, task: Task) -> list[float]:
     """The validation accuracy that was asked for, else nDCG, signed so that more is better."""
     names = [name for name in task.metrics if parse_metric(name).accuracy] or ["ndcg"]
-    return [point.val[name] * (1 if parse_metric(name).maximise else -1) for name in names]
+    signs = {name: 1 if parse_metric(name).maximise else -1 for name in names}
+    return [point.val[name] * sign for name, sign in signs.items() if task.split.val.nnz]
 
 
 class _Plateau:
@@ -175,7 +178,7 @@ class _Plateau:
         self._epoch = 0
 
     def reached(self, point: Point, task: Task) -> bool:
-        for index, value in enumerate(_accuracy(point, task) if task.split.val.nnz else ()):
+        for index, value in enumerate(_accuracy(point, task)):
             if value > self._best.get(index, -math.inf):
                 self._best[index], self._epoch = value, point.epoch
         return bool(self._best) and point.epoch >= max(self._earliest, 2 * self._epoch - 1)

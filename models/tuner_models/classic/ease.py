@@ -64,3 +64,6 @@ class EASE(Model):
 
     def memory(self, shape: Shape) -> int:
         return 96 * shape.pairs + 5 * min(shape.users, shape.items) ** 2
+
+    def effort(self, shape: Shape) -> float:
+        return super().effort(shape) + 2e-11 * min(shape.users, shape.items) ** 3

@@ -35,6 +35,7 @@ class DGCF(Embedding):
 
     penalises_table = True
     tables_per_layer = 5
+    layer_effort = 15.0
     taxonomy = Taxonomy("explicit", "different", "weighted", "low")
 
     @model_validator(mode="after")

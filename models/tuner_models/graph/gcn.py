@@ -24,6 +24,7 @@ class GCN(Embedding):
     dropout: Dropout = 0.1
 
     tables_per_layer = 5
+    layer_effort = 2.5
     taxonomy = Taxonomy("explicit", "same", "unweighted", "high")
 
     def encoder(self, net: Network) -> Encoder:

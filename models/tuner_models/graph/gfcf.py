@@ -48,3 +48,6 @@ class GFCF(Model):
 
     def memory(self, shape: Shape) -> int:
         return 96 * shape.pairs + 40 * max(self.rank, 64) * (shape.users + shape.items)
+
+    def effort(self, shape: Shape) -> float:
+        return super().effort(shape) + 1e-9 * self.rank**2 * (shape.users + shape.items)

@@ -28,6 +28,7 @@ class LRGCCF(Embedding):
 
     initial_spread = 0.01
     tables_per_layer = 5
+    layer_effort = 1.3
     taxonomy = Taxonomy("explicit", "same and different", "unweighted", "low")
 
     def encoder(self, net: Network) -> Encoder:

@@ -32,6 +32,7 @@ class UltraGCN(Embedding):
     neighbours: Annotated[int, Field(ge=1, le=1000)] = 10
 
     initial_spread = 1e-4
+    sums_loss = True
     taxonomy = Taxonomy("implicit", "same and different", None, "low")
 
     def encoder(self, net: Network) -> Encoder:
@@ -101,3 +102,7 @@ class UltraGCN(Embedding):
         return super().memory(shape) + 64 * min(self.batch, shape.pairs) * (
             self.negatives + self.neighbours
         )
+
+    def effort(self, shape: Shape) -> float:
+        dots = shape.pairs * (self.negatives + self.neighbours)
+        return super().effort(shape) + 1e-9 * dots * self.dim

@@ -47,15 +47,25 @@ def best_of_tiers(
         )
 
 
-def merge(items: Tensor, scores: Tensor, bonuses: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    length = items.shape[2]
+def merge(
+    items: Tensor, scores: Tensor, bonuses: Tensor, weights: Tensor, k: int
+) -> tuple[Tensor, Tensor]:
+    shape = (len(bonuses), *items.shape)
     order = _keys(scores, items).flatten(1).argsort(dim=1, descending=True)
-    items, scores = items.flatten(1).gather(1, order), scores.flatten(1).gather(1, order)
-    boosted = scores + bonuses[:, order // length]
-    chosen = boosted.argsort(dim=2, descending=True, stable=True)[..., :length]
-    chosen[..., :k] = chosen[..., :k].sort().values
-    shape = (len(bonuses), -1, -1)
-    return items.expand(shape).gather(2, chosen), scores.expand(shape).gather(2, chosen)
+    # Each candidate's rank by its own score, which settles ties and orders the list.
+    ranks = order.argsort(dim=1).view_as(items).expand(shape)
+    taken, chosen = items.new_zeros((*shape[:3], 1)), []
+    for weight in weights:
+        boosted = scores.expand(shape).gather(3, taken) + bonuses[..., None, None] * weight[:, None]
+        beaten = boosted < boosted.amax(2, keepdim=True)
+        rank, tier = ranks.gather(3, taken).masked_fill_(beaten, order.shape[1]).min(2, True)
+        taken.scatter_add_(2, tier, torch.ones_like(tier))
+        chosen.append(rank[:, :, 0])
+    listed = torch.cat(chosen, 2)
+    listed[..., :k] = listed[..., :k].sort().values
+    where = order.expand(len(bonuses), -1, -1).gather(2, listed)
+    items, scores = (each.flatten(1).expand(len(bonuses), -1, -1) for each in (items, scores))
+    return items.gather(2, where), scores.gather(2, where)
 
 
 def _without_nan(scores: Tensor) -> Tensor:

@@ -25,14 +25,26 @@ class Candidates:
     scores: Tensor
     tail: Tensor  # each tier's tail membership, ascending
     membership: Tensor  # each item's, and a last zero for empty slots
+    scale: Tensor | None = None  # the unit of re-ranking strengths, once it is known
 
-    def lists(self, bonuses: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        """Items and scores, [bonuses, users, length], with `bonus × tail` added to choose them.
+    def lists(self, bonuses: Tensor, k: int, flat: bool = False) -> tuple[Tensor, Tensor]:
+        """Items and scores, [lists, users, length], with `bonus × tail` added to choose them.
+
+        `bonuses` is [lists, users], or [lists, 1] for the same to all. Places are filled from
+        the top and, unless the bonus is `flat`, it is divided by each place's discount in nDCG: an
+        exchange lower in the list costs less accuracy, and gains the same exposure.
 
         The first k are then put back in the order of their own scores: the bonus has already won
         a tail item its place, and moving it above better items would only cost accuracy.
         """
-        return kernels(self.items).merge(self.items, self.scores, bonuses[:, None] * self.tail, k)
+        bonuses = bonuses.expand(-1, len(self.items)).contiguous()
+        growth = self.growth()
+        weights = (torch.ones_like(growth) if flat else growth)[:, None] * self.tail
+        return kernels(self.items).merge(self.items, self.scores, bonuses, weights, k)
+
+    def growth(self) -> Tensor:
+        """log2(1 + place), for each place of a list."""
+        return self.tail.new_tensor(np.log2(np.arange(self.items.shape[2]) + 2))
 
 
 class Ranker:

@@ -18,9 +18,9 @@ _capturing = threading.RLock()
 
 
 @contextmanager
-def repeated(step: Step, device: str) -> Iterator[Step]:
+def repeated(step: Step, device: str, capture: bool = True) -> Iterator[Step]:
     """A function that calls `step` on each slice of [steps, ...] batches, all of one shape."""
-    if torch.device(device).type == "cpu":
+    if not capture or torch.device(device).type == "cpu":
         yield lambda batches: _loop(step, batches)
         return
     replay = _Replay(step)

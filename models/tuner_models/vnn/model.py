@@ -90,6 +90,9 @@ class VNN(Model):
         step = 16 * size * self.batch * (self.width * self.taps * self.layers + 16)
         return graph + dense_samples + signals + step + 256 * shape.pairs
 
+    def effort(self, shape: Shape) -> float:
+        return 5e-9 * shape.users * shape.items * self.width * self.taps * self.layers
+
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
         from tuner_models.vnn.setup import Setup
 

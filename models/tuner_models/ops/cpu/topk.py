@@ -33,11 +33,13 @@ def best_of_tiers(
     in_parts(_best, block.numel(), block, mask.indptr[first:], mask.indices, tiers, items, scores)
 
 
-def merge(items: Tensor, scores: Tensor, bonuses: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """The lists of `Candidates.lists`, for bonuses of shape [lists, tiers]."""
+def merge(
+    items: Tensor, scores: Tensor, bonuses: Tensor, weights: Tensor, k: int
+) -> tuple[Tensor, Tensor]:
+    """The lists of `Candidates.lists`: [lists, users] bonuses, times [places, tiers] weights."""
     shape = (len(bonuses), len(items), items.shape[2])
     listed, values = items.new_empty(shape), scores.new_empty(shape)
-    in_parts(_merge, listed.numel() * 8, items, scores, bonuses, k, listed, values)
+    in_parts(_merge, listed.numel() * 8, items, scores, bonuses, weights, k, listed, values)
     return listed, values
 
 
@@ -89,6 +91,7 @@ def _merge(
     items: Array,
     scores: Array,
     bonuses: Array,
+    weights: Array,
     k: int,
     listed: Array,
     values: Array,
@@ -98,13 +101,14 @@ def _merge(
     start, stop = share(part, parts, len(items))
     for user in range(start, stop):
         for sweep in range(len(bonuses)):
+            bonus = bonuses[sweep, user]
             for tier in range(tiers):
                 taken[tier] = 0
             for place in range(length):
                 winner, top, score, item = 0, -np.inf, np.float32(-np.inf), -1
                 for tier in range(tiers):
                     own, other = scores[user, tier, taken[tier]], items[user, tier, taken[tier]]
-                    boosted = own + bonuses[sweep, tier]
+                    boosted = own + bonus * weights[place, tier]
                     if boosted > top or (
                         boosted == top and (own > score or (own == score and other < item))
                     ):

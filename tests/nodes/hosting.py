@@ -1,0 +1,31 @@
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+from tuner.search import cluster, janitor
+
+
+@contextmanager
+def hosted(launcher=(), **head):
+    """A cluster: its `address`, the `variables` that a driver needs to join it, and `order`."""
+    variables = cluster.environment(embedded=True)
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        command = [sys.executable, Path(__file__).with_name("host.py"), folder, json.dumps(head)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        env = os.environ | variables | {"HOME": folder}
+        with subprocess.Popen([*launcher, *command], env=env, cwd=folder, **pipes) as host:
+            try:
+                yield SimpleNamespace(
+                    address=host.stdout.readline().strip(),
+                    variables=variables,
+                    order=lambda line: print(line, file=host.stdin, flush=True),
+                )
+            finally:
+                started = janitor.ray_processes(folder)
+                host.kill()
+                janitor.end(started)

@@ -1,0 +1,75 @@
+"""The front's trials trained again under other seeds, to show how much of a point was luck."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from statistics import mean, median, stdev
+
+from tuner import machine
+from tuner.report import tables
+from tuner.search.budget import count
+from tuner.search.plan import Plan
+from tuner.search.point import Point
+from tuner.search.record import Result, Row, Trial
+from tuner.search.trial import training
+from tuner.single import choose_device
+from tuner_models.base import Context
+
+
+def retrain_front(plan: Plan, result: Result, say: Callable[[str], None]) -> str:
+    """A CSV table of each trained point of the front under each further seed, on the same split."""
+    trained = {space.name for space in plan.spaces if space.trained}
+    by_trial: dict[Trial, list[Point]] = defaultdict(list)
+    for trial, point in result.front:
+        if trial.model in trained:
+            by_trial[trial].append(point)
+    seeds = range(plan.settings.seed + 1, plan.settings.seed + 1 + plan.settings.retrain)
+    say(
+        f"Retraining {count(len(by_trial), 'trial')} of the front under {count(len(seeds), 'seed')}"
+    )
+    rows, repeats = [], defaultdict(list)
+    for trial, points in by_trial.items():
+        for seed in seeds:
+            try:
+                again = list(_again(plan, trial, points, seed))
+            except ArithmeticError as error:
+                say(f"Trial {trial.number} failed under seed {seed}, and has no rows: {error}")
+                continue
+            for first, point in again:
+                repeats[trial.number, first.epoch, first.reranking].append((first, point))
+                rows.append(Row(trial, replace(point, facts=point.facts | {"seed": seed})))
+    for name in result.goal.named if repeats else ():
+        say(_summary(name, list(repeats.values())))
+    return tables.as_csv(tables.columns(result.goal, rows), rows)
+
+
+def _again(
+    plan: Plan, trial: Trial, points: Sequence[Point], seed: int
+) -> Iterator[tuple[Point, Point]]:
+    """Each point, and its like from one more training."""
+    from tuner.search.curve import Curve
+
+    space = next(space for space in plan.spaces if space.name == trial.model)
+    device = choose_device("cpu" if plan.settings.gpus_per_trial == 0 else None)
+    ctx = Context(device, seed, machine.cores(), cache=machine.shared_work())
+    last = max(point.epoch for point in points)
+    with closing(training(space.model(**trial.params), plan.task, ctx)) as steps:
+        for epoch, scorer, seconds in steps:
+            if due := [point for point in points if point.epoch == epoch]:
+                curve = Curve(scorer, plan.task, device, epoch, seconds)
+                yield from zip(due, curve.at([each.reranking for each in due], True), strict=True)
+            if epoch == last:
+                return
+
+
+def _summary(name: str, repeats: Sequence[Sequence[tuple[Point, Point]]]) -> str:
+    part = "test" if name in repeats[0][0][0].test else "val"
+    firsts = [getattr(pairs[0][0], part)[name] for pairs in repeats]
+    others = [[getattr(point, part)[name] for _, point in pairs] for pairs in repeats]
+    shift = median(mean(rest) - first for first, rest in zip(firsts, others, strict=True))
+    spread = median(stdev([first, *rest]) for first, rest in zip(firsts, others, strict=True))
+    return (
+        f"{part} {name} over seeds: the median point has a standard deviation of {spread:.4f}, "
+        f"and its mean is {shift:+.4f} from the search's value"
+    )

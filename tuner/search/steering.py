@@ -1,0 +1,107 @@
+"""All that a search learns from its trials: what to try next, and what to stop early."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tuner.search import effort, front
+from tuner.search.halving import Halving
+from tuner.search.plan import Plan
+from tuner.search.point import Point
+from tuner.search.promise import Promise
+from tuner.search.record import Result, Row, Trial
+from tuner.search.sampling import Proposal, Proposer, Told, Turns
+from tuner.search.worker import Job
+from tuner_models.base import Model, Shape
+
+RIVALS = 400  # points of the front that travel with a job
+
+
+class Steering:
+    def __init__(self, plan: Plan, begun: int) -> None:
+        settings = plan.settings
+        self._plan, self._shape = plan, Shape.of(plan.task.split.train)
+        seed = settings.seed + (begun << 32)  # or a resumed run would repeat its first draws
+        self.proposer = Proposer(
+            plan.spaces, plan.goal.directions, settings.sampler, seed, _turns(plan)
+        )
+        self._promise, self._halving = Promise(plan.goal), Halving(self._shape)
+        self._own_fronts: dict[str, tuple[Row, ...]] = {}
+        self._trained: dict[int, Model] = {}  # the running trials that halving may stop
+        self._seconds = self._estimated = 0.0
+        # With trials to count, every model is tried first. With only time, costly ones wait.
+        waits = plan.budget.seconds and not plan.budget.trials and not plan.fair
+        self._entry = {
+            space.name: effort.of_first_trial(space.build(space.defaults()), self._shape)
+            for space in (plan.spaces if waits else ())
+        }
+
+    def propose(self) -> Proposal:
+        plan = self._plan
+        weights = {} if plan.fair or len(plan.spaces) == 1 else self._promise.weights()
+        # Estimates are for one core, and a GPU is far quicker.
+        pace = min(1, self._seconds / self._estimated) if self._estimated else 1
+        entry = {name: pace * seconds for name, seconds in self._entry.items()}
+        return self.proposer.propose(weights, entry)
+
+    def brief(self, job: Job, proposal: Proposal, result: Result) -> Job:
+        """The job with the front that it has to beat, and the epochs at which it will be judged."""
+        rows = self._rivals(proposal.space.name, result)
+        step = len(rows) // RIVALS + 1
+        rivals = front.matrix(result.goal, (row.point for row in rows[job.number % step :: step]))
+        job = replace(job, goal=result.goal, rivals=rivals)
+        epochs = self._admit(job.number, proposal)
+        return replace(job, evaluations=epochs) if epochs else job
+
+    def goes_on(self, number: int, points: Sequence[Point], result: Result) -> bool:
+        """Whether a trial with these points so far should keep training."""
+        model = self._trained.get(number)
+        return not model or self._halving.goes_on(result.goal, number, model, points)
+
+    def recall(self, trial: Trial, proposal: Proposal, result: Result) -> None:
+        """Put a trial of an earlier sitting back on the rungs that it reached."""
+        if self._admit(trial.number, proposal):
+            epochs = np.array([point.epoch for point in trial.points])
+            for end in np.searchsorted(epochs, np.unique(epochs), "right"):
+                self.goes_on(trial.number, trial.points[:end], result)
+
+    def hear(self, trial: Trial, proposal: Proposal, before: Result) -> Told | None:
+        """Learn from a finished trial. Returns what its sampler was told."""
+        goal, told = before.goal, None
+        if trial.points:
+            rivals = self._rivals(trial.model, before)
+            values = front.point_to_tell(goal, rivals, trial.points).val
+            told = Told(
+                [values[name] for name in goal.objectives],
+                {str(each): each.shortfall(values) for each in goal.constraints},
+            )
+            if self._plan.fair:
+                self._own_fronts[trial.model] = front.extended(goal, rivals, trial)
+        model = proposal.model
+        estimated = effort.of_trial(model, trial, self._shape) if model else 0.0
+        self._seconds, self._estimated = self._seconds + trial.seconds, self._estimated + estimated
+        # Without a time budget a serial search must repeat, so the clock has no say.
+        cost = trial.seconds if self._plan.budget.seconds else estimated
+        self.proposer.hear(proposal, told, cost)
+        if len(self._plan.spaces) > 1:
+            self._promise.hear(goal, trial, cost)
+        self._trained.pop(trial.number, None)
+        return told
+
+    def _rivals(self, model: str, result: Result) -> tuple[Row, ...]:
+        return self._own_fronts.get(model, ()) if self._plan.fair else result.front
+
+    def _admit(self, number: int, proposal: Proposal) -> tuple[int, ...]:
+        settings = self._plan.settings
+        if settings.halving and proposal.space.trained and (model := proposal.model):
+            self._trained[number] = model
+            return self._halving.admit(number, model, settings.evaluations)
+        return ()
+
+
+def _turns(plan: Plan) -> Turns:
+    if plan.fair:
+        return "seconds" if plan.budget.seconds else "trials"
+    by_sampler: dict[str, Turns] = {"grid": "trials", "random": "chance"}
+    return by_sampler.get(plan.settings.sampler, "seconds")
