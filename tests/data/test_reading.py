@@ -120,7 +120,7 @@ def test_ragged_lines_are_lists(write):
     assert found["dropped"] == {"users without items": 1}
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["latin-1", "cp1252", "utf-16", "utf-16-le"])
 def test_other_encodings_need_the_flag(write, encoding):
     path = write("user,item\n1,café\n".encode(encoding))
     with pytest.raises(InputError, match="--encoding"):
@@ -155,6 +155,9 @@ def test_other_encodings_need_the_flag(write, encoding):
         ("", {}, "no rows"),
         ("user,item\n", {}, "no rows"),
         (b"PK\x03\x04", {}, "workbook"),
+        ("// export\n" + '{"user": 1, "item": 2, "time": 3}\n' * 3, {}, "JSON"),
+        ("{'user': 1, 'item': 2}\n" * 3, {}, "JSON"),
+        (CLEAN.encode("utf-16"), {"encoding": "latin-1"}, "not latin-1"),
         (gzip.compress(CLEAN.encode())[:-12], {}, "damaged gzip"),
         (b"PAR1 and no more", {}, "Cannot read"),
     ],
@@ -183,6 +186,12 @@ def test_dropped_and_merged_rows_are_counted(write):
     assert found["merged"] == 1
     assert found["files"]["all"]["first_incomplete"] == "line 7"
     assert json.loads(json.dumps(found))["ratings"] == [1, 4.5]
+
+
+def test_doubtful_ids_are_pointed_out(write):
+    notes = "".join(describe(DataOptions(data=write("user,item\nNULL,7\n1,7.0\n")))["notes"])
+    assert "'NULL' counts as one user" in notes
+    assert "'7' and '7.0' count as two items" in notes
 
 
 def repeated(write, *times):

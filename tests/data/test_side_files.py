@@ -27,9 +27,10 @@ def test_groups(write, split, content):
 
 
 def test_group_labels_ignore_case_and_are_reported(write, split):
-    notes = []
-    assert read_groups(write("1,new\n2,New\n3,old\n"), split, notes).tolist() == [0, 0, 1]
-    assert "2 groups: new (2), old (1)" in notes[0]
+    notes, names = [], []
+    assert read_groups(write("1,new\n2,New\n3,old\n"), split, notes, names).tolist() == [0, 0, 1]
+    assert "2 groups: New (2), old (1)" in notes[0]
+    assert names == ["New", "old"]
 
 
 @pytest.mark.parametrize("content", ["x, y\n007\nnew\n", 'item_id\r\n007\r\n\r\n"x, y"\r\n007'])
@@ -54,6 +55,13 @@ def test_written_lists_read_back(tmp_path, split, name):
     scores = np.random.default_rng(0).normal(size=items.shape) * (items >= 0)
     write_recs(tmp_path / name, split, items, scores)
     np.testing.assert_array_equal(read_recs(tmp_path / name, split, 3), (items, scores))
+
+
+@pytest.mark.parametrize(("name", "cell"), [("recs.csv", ", =z,"), ("recs.tsv", "\t=z\t")])
+def test_a_formula_is_text_in_a_csv_file(tmp_path, split, name, cell):
+    items = np.tile(np.arange(4), (3, 1))
+    write_recs(tmp_path / name, split, items, np.ones(items.shape))
+    assert (tmp_path / name).read_text().count(cell) == 3
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from tuner.data.columns import INTERACTIONS
-from tuner.data.options import DataOptions
+from tuner.data.options import LEAVE_ONE_OUT, DataOptions
 from tuner.data.reading import open_table
 from tuner.data.table import MISSING, Table
-from tuner.data.times import read_times
+from tuner.data.times import read_times, refuse_unclear_date, time_unit, times_for_split
 from tuner.errors import InputError
 
 
@@ -22,13 +22,25 @@ class Interactions:
     user: np.ndarray
     item: np.ndarray
     rating: np.ndarray | None
+    time: np.ndarray | None = None  # each pair's latest, and only for a temporal split
 
     def __len__(self) -> int:
         return len(self.user)
 
     def where(self, keep: np.ndarray) -> "Interactions":
-        rating = None if self.rating is None else self.rating[keep]
-        return replace(self, user=self.user[keep], item=self.item[keep], rating=rating)
+        rating, time = (None if x is None else x[keep] for x in (self.rating, self.time))
+        return replace(self, user=self.user[keep], item=self.item[keep], rating=rating, time=time)
+
+    def compact(self) -> "Interactions":
+        """Without the ids that no pair has."""
+        users, user = _in_use(self.users, self.user)
+        items, item = _in_use(self.items, self.item)
+        return replace(self, users=users, items=items, user=user, item=item)
+
+
+def _in_use(ids: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    used = np.bincount(codes, minlength=len(ids)) > 0
+    return ids[used], (np.cumsum(used, dtype=np.int32) - 1)[codes]
 
 
 @dataclass(frozen=True)
@@ -44,10 +56,11 @@ class Reading:
     dropped: dict[str, int] = field(default_factory=dict)
     first_incomplete: str | None = None
     merged: int = 0
+    time_unit: str | None = None
 
 
 def read_interactions(path: Path, options: DataOptions) -> tuple[Interactions, Reading]:
-    with open_table(path, INTERACTIONS, options.columns, options.layout, options.encoding) as table:
+    with open_table(path, INTERACTIONS, options) as table:
         first_incomplete = _drop_incomplete(table)
         users, user = table.ids("user")
         items, item = table.ids("item")
@@ -58,7 +71,13 @@ def read_interactions(path: Path, options: DataOptions) -> tuple[Interactions, R
         keys = user.astype(np.int64) * len(items) + item
         order = np.argsort(keys)
         first = np.diff(keys[order], prepend=-1) != 0
-        rating = _merge_ratings(table, order, first) if "rating" in table.columns else None
+        rating = time = None
+        if _splits_by_time(table, options):
+            time = times_for_split(table, options.dates)[order]
+            time = np.maximum.reduceat(time, np.flatnonzero(first))
+        if "rating" in table.columns:
+            rating = _merge_ratings(table, order, first, options.dates)
+        unit = time_unit(table) if "time" in table.columns else None
         kept = order[first]
     reading = Reading(
         file=str(path),
@@ -70,8 +89,20 @@ def read_interactions(path: Path, options: DataOptions) -> tuple[Interactions, R
         dropped=table.dropped,
         first_incomplete=first_incomplete,
         merged=len(user) - len(kept),
+        time_unit=unit,
     )
-    return Interactions(users, items, user[kept], item[kept], rating), reading
+    return Interactions(users, items, user[kept], item[kept], rating, time), reading
+
+
+def _splits_by_time(table: Table, options: DataOptions) -> bool:
+    if options.split_by is None:
+        return options.split == LEAVE_ONE_OUT and "time" in table.columns
+    if options.split_by == "global-time" and table.lists:
+        raise InputError(
+            f"--split-by global-time needs times, and the lists in {table.path} give only each "
+            "user's order. Use --split-by time."
+        )
+    return options.split_by != "random"
 
 
 def _drop_incomplete(table: Table) -> str | None:
@@ -86,7 +117,9 @@ def _drop_incomplete(table: Table) -> str | None:
     return table.place(first[0])
 
 
-def _merge_ratings(table: Table, order: np.ndarray, first: np.ndarray) -> np.ndarray:
+def _merge_ratings(
+    table: Table, order: np.ndarray, first: np.ndarray, dates: str | None
+) -> np.ndarray:
     """One rating for each pair. `order` sorts the rows by pair; `first` marks each pair's first."""
     ratings = table.numbers("rating")[order]
     merged = ratings[first]
@@ -95,16 +128,14 @@ def _merge_ratings(table: Table, order: np.ndarray, first: np.ndarray) -> np.nda
     disputed[pair[ratings != merged[pair]]] = True
     if disputed.any():
         rows = np.flatnonzero(disputed[pair])
-        readings = read_times(table) if "time" in table.columns else [np.zeros(len(order))]
+        readings = [np.zeros(len(order))]
+        if "time" in table.columns:
+            advice = "pass --columns time= to average the ratings of a repeated pair"
+            readings = read_times(table, dates, advice)
         results = [_latest(pair[rows], ratings[rows], times[order[rows]]) for times in readings]
         if (differ := results[0] != results[-1]).any():
             row = order[first][disputed][differ].min()
-            table.refuse(
-                f"n = (select n from rows order by n limit 1 offset {row})",
-                "time",
-                "the date {} may be day first or month first, which decides this repeated pair's "
-                "rating. Write dates as 2024-01-31, or pass --columns time= to average them.",
-            )
+            refuse_unclear_date(table, row, "this repeated pair's rating")
         merged[disputed] = results[0]
     return merged.astype(np.float32)
 

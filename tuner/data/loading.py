@@ -1,4 +1,4 @@
-"""Read what `--data` names, split it, and say what was done."""
+"""Read what `--data` names, filter and split it, and say what was done."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
@@ -8,14 +8,25 @@ from typing import Any
 import numpy as np
 
 from tuner.data import demo
+from tuner.data.filters import apply_filters
 from tuner.data.interactions import Interactions, Reading, read_interactions
-from tuner.data.options import DataOptions, parse_shares
+from tuner.data.options import LEAVE_ONE_OUT, DataOptions, parse_shares
 from tuner.data.sources import find_files
 from tuner.data.split import Split
-from tuner.data.splitting import assemble, hold_out_tenth, pair_keys, positions, split_per_user
+from tuner.data.splitting import (
+    assemble,
+    hold_out_tenth,
+    leave_one_out,
+    pair_keys,
+    positions,
+    split_at_moments,
+    split_per_user,
+)
+from tuner.data.times import no_times
 from tuner.errors import InputError
 
 _GENERATED = "generated"
+_PLACEHOLDERS = {"NULL", "null", "None", "NaN", "nan", "NA", "<NA>", "N/A", "n/a", "#N/A", "\\N"}
 _Parts = dict[str, tuple[Interactions, Reading]]
 
 
@@ -31,7 +42,8 @@ class Loaded:
 def load(options: DataOptions) -> Loaded:
     name, parts = _read(options, with_val=options.validation)
     notes = _reading_notes(parts)
-    train, val, test, how = _divide({part: pairs for part, (pairs, _) in parts.items()}, options)
+    kept = apply_filters({part: pairs for part, (pairs, _) in parts.items()}, options, notes)
+    train, val, test, how = _divide(kept, options)
     split, counts = assemble(train, val, test, options.seed)
     notes.append(
         f"Split ({how}): {split.train.nnz:,} train, {split.val.nnz:,} validation and "
@@ -84,13 +96,18 @@ def describe(options: DataOptions) -> dict[str, Any]:
 def _read(options: DataOptions, with_val: bool) -> tuple[str, _Parts]:
     files = find_files(options.data)
     if files is None:
+        if options.split_by not in (None, "random"):
+            raise no_times(options.data)
         pairs = demo.generate(demo.parse_size(options.data), options.seed)
         reading = Reading(f"{options.data} (seed {options.seed})", _GENERATED, len(pairs))
         return f"{options.data} ({_GENERATED})", {"all": (pairs, reading)}
     parts: _Parts = {}
     for part, path in files.items():
         if part != "val" or with_val:
-            parts[part] = read_interactions(path, options)
+            # Times are read only from a file that will be cut.
+            cut = part == "all" or (part == "train" and options.validation and "val" not in files)
+            asked = options if cut else options.model_copy(update={"split_by": "random"})
+            parts[part] = read_interactions(path, asked)
         if part == "train":
             # Held-out files are often too short to show their layout.
             layout = "lists" if parts[part][1].format == "adjacency lists" else "rows"
@@ -101,21 +118,34 @@ def _read(options: DataOptions, with_val: bool) -> tuple[str, _Parts]:
 def _divide(
     parts: dict[str, Interactions], options: DataOptions
 ) -> tuple[Interactions, Interactions, Interactions, str]:
+    at_one_moment = options.split_by == "global-time"
     if "all" in parts:
-        _, val_share, test_share = parse_shares(options.split)
-        val_share *= options.validation
-        train, val, test = split_per_user(parts["all"], val_share, test_share, options.seed)
-        how, has_val = f"{options.split} per user, seed {options.seed}", val_share > 0
+        pairs, has_val = parts["all"], True
+        if options.split == LEAVE_ONE_OUT:
+            train, val, test = leave_one_out(pairs, options.validation, options.seed)
+        else:
+            _, val_share, test_share = parse_shares(options.split)
+            shares, has_val = (val_share * options.validation, test_share), val_share > 0
+            if at_one_moment:
+                train, val, test = split_at_moments(pairs, *shares)
+            else:
+                train, val, test = split_per_user(pairs, *shares, options.seed)
+        per_user = (
+            f"per user {'at random' if pairs.time is None else 'by time'}, seed {options.seed}"
+        )
+        how = f"{options.split} {'of all pairs by time' if at_one_moment else per_user}"
     else:
         train, test = parts["train"], _like_train(parts, "test")
         has_val = "val" in parts
         val = _like_train(parts, "val") if has_val else train.where(np.zeros(len(train), bool))
         how = "as given" if options.split == DataOptions().split else "as given, not by --split"
+        if options.split_by and train.time is None:
+            how += ", not by --split-by"
     if not options.validation:
         how += ", without validation"
     elif not has_val:
-        train, val = hold_out_tenth(train, options.seed)
-        how += ", a tenth of train as validation"
+        how += f", {'a' if train.time is None else 'the latest'} tenth of train as validation"
+        train, val = hold_out_tenth(train, options.seed, at_one_moment)
     return train, val, test, how
 
 
@@ -156,15 +186,36 @@ def _reading_notes(parts: _Parts) -> list[str]:
         if reading.first_incomplete:
             keep = " or rating (--columns rating= ignores ratings)" if span else ""
             notes.append(f"  First row that lacks a user, item{keep}: {reading.first_incomplete}.")
+        if pairs.time is not None and (untimed := np.isneginf(pairs.time).sum()):
+            notes.append(f"  Interactions without a time, which count as the oldest: {untimed:,}.")
         if reading.merged:
             kept = "latest" if "time" in reading.columns else "mean"
             rule = f", keeping the {kept} rating" if span else ""
             notes.append(f"  Rows merged: {reading.merged:,} that repeat a pair{rule}.")
+    return notes + _id_notes([pairs for pairs, _ in parts.values()])
+
+
+def _id_notes(sets: list[Interactions]) -> list[str]:
+    """Ids are taken as they are, so those that may be an export's accident are pointed out."""
+    notes = []
+    for role, ids in ("user", [x.users for x in sets]), ("item", [x.items for x in sets]):
+        known = set(np.concatenate(ids).tolist())
+        if missing := known & _PLACEHOLDERS:
+            notes.append(
+                f"  Warning: {min(missing)!r} counts as one {role}. If it means that the {role} is "
+                "unknown, empty those fields."
+            )
+        if twins := [text for text in known if text.endswith(".0") and text[:-2] in known]:
+            notes.append(
+                f"  Warning: {min(twins)[:-2]!r} and {min(twins)!r} count as two {role}s. If they "
+                "are one, write ids in one way."
+            )
     return notes
 
 
 def _layout_note(reading: Reading) -> str:
     roles = ", ".join(f"{role} = {name}" for role, name in reading.columns.items())
+    roles += f" ({reading.time_unit})" if reading.time_unit else ""
     ignored = f"; ignored: {', '.join(reading.ignored_columns)}" if reading.ignored_columns else ""
     return f"  Format: {reading.format}{'' if reading.header else ', no header'}; {roles}{ignored}."
 

@@ -4,12 +4,13 @@ import math
 import os
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tuner.errors import InputError
 
 MAX_FILE_BYTES = 2 * 2**30
 MAX_ROWS = 100_000_000
+LEAVE_ONE_OUT = "leave-one-out"
 
 
 class DataOptions(BaseModel):
@@ -22,8 +23,22 @@ class DataOptions(BaseModel):
         description="A file, a folder with a ready split, a named data set, or demo[:N].",
     )
     split: str = Field(
-        default="70/10/20", description="Train/validation/test shares of a file, per user."
+        default="70/10/20",
+        description="Train/validation/test shares of a file, per user, or leave-one-out.",
     )
+    split_by: Literal["random", "time", "global-time"] | None = Field(
+        default=None,
+        description="What is held out. random, the default for shares. time: each user's latest. "
+        "global-time: all that follows one moment.",
+    )
+    min_rating: float | None = Field(
+        default=None, allow_inf_nan=False, description="Keep only pairs rated at least this."
+    )
+    k_core: int | None = Field(
+        default=None, ge=1, description="Keep only users and items with at least this many pairs."
+    )
+    user_core: int | None = Field(default=None, ge=1, description="--k-core for users alone.")
+    item_core: int | None = Field(default=None, ge=1, description="--k-core for items alone.")
     seed: int = Field(default=0, ge=0, description="Seed of everything that is drawn at random.")
     validation: bool = Field(default=True, description="Hold out a validation part.")
     columns: str | None = Field(
@@ -34,9 +49,20 @@ class DataOptions(BaseModel):
         default=None,
         description="rows: one interaction a line. lists: a user, then all their items.",
     )
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = Field(
-        default="utf-8", description="Encoding of the data: utf-8, utf-16 or latin-1."
+    encoding: str = Field(
+        default="utf-8", description="Encoding of the data, such as cp1252, latin-1 or utf-16."
     )
+    sheet: str | None = Field(
+        default=None, coerce_numbers_to_str=True, description="The sheet of a workbook, by name."
+    )
+    dates: Literal["day-first", "month-first"] | None = Field(
+        default=None, description="How to read 01/02/2024: day-first or month-first."
+    )
+
+    @property
+    def core(self) -> tuple[int, int]:
+        """The fewest pairs that a user and an item may have."""
+        return self.user_core or self.k_core or 1, self.item_core or self.k_core or 1
 
     @field_validator("data", mode="before")
     @classmethod
@@ -53,8 +79,27 @@ class DataOptions(BaseModel):
     @field_validator("split")
     @classmethod
     def _valid_split(cls, value: str) -> str:
-        parse_shares(value)
+        if value != LEAVE_ONE_OUT:
+            parse_shares(value)
         return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str) -> str:
+        try:
+            "a".encode(value)
+        except LookupError:
+            raise ValueError("no encoding has that name; try cp1252, latin-1 or utf-16") from None
+        return value
+
+    @model_validator(mode="after")
+    def _one_moment_needs_shares(self) -> "DataOptions":
+        if self.split == LEAVE_ONE_OUT and self.split_by == "global-time":
+            raise InputError(
+                "--split leave-one-out takes items from every user, which one moment cannot do. "
+                "Use --split-by time, or shares such as --split 80/10/10."
+            )
+        return self
 
 
 def parse_shares(text: str) -> tuple[float, float, float]:
@@ -70,6 +115,7 @@ def parse_shares(text: str) -> tuple[float, float, float]:
     if len(shares) != 3 or not whole or min(shares) < 0 or 0 in shares[::2]:
         raise InputError(
             f"--split {text!r} must give train/validation/test or train/test shares that add up "
-            "to 100, with train and test above 0. Try 70/10/20."
+            "to 100, with train and test above 0. Try 70/10/20 or leave-one-out; for a temporal "
+            "split, add --split-by time."
         )
     return shares[0] / total, shares[1] / total, shares[2] / total

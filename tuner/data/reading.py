@@ -1,18 +1,19 @@
-"""Fill a `Table` from a delimited, Parquet or JSON file, refusing its bad rows."""
+"""Fill a `Table` from a delimited, Parquet, JSON or workbook file, refusing its bad rows."""
 
 import csv
 import glob
 import gzip
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 
 from tuner.data.columns import INTERACTIONS, Schema, assign_roles, parse_columns
-from tuner.data.options import MAX_FILE_BYTES, MAX_ROWS
+from tuner.data.options import MAX_FILE_BYTES, MAX_ROWS, DataOptions
 from tuner.data.table import Table
 from tuner.data.text import SEPARATORS, Shape, TextFile, find_shape
 from tuner.errors import InputError
@@ -33,25 +34,18 @@ def _literal(text: str) -> str:
 
 
 @contextmanager
-def open_table(
-    path: Path,
-    schema: Schema,
-    columns: str | None = None,
-    layout: str | None = None,
-    encoding: str = "utf-8",
-) -> Iterator[Table]:
-    """Read a delimited, Parquet or JSON file, telling them apart by content."""
-    chosen = parse_columns(columns)
+def open_table(path: Path, schema: Schema, options: DataOptions | None = None) -> Iterator[Table]:
+    """Read a file of any format, telling them apart by content."""
+    options = options or DataOptions()
     try:
-        with duckdb.connect(config=_NO_DOWNLOADS) as db:
+        with ExitStack() as stack, duckdb.connect(config=_NO_DOWNLOADS) as db:
             db.execute("set enable_progress_bar = false")
             table = Table(path, schema, db)
-            _fill(table, chosen, layout, encoding)
+            _fill(table, options, stack)
             _check(table)
             yield table
     except UnicodeError as error:
-        way_out = ", or pass --encoding latin-1 or utf-16" if schema is INTERACTIONS else ""
-        raise InputError(f"{path} is not {encoding} text. Save it as UTF-8{way_out}.") from error
+        raise _not_text(path, schema, options.encoding) from error
     except csv.Error as error:
         raise InputError(
             f"{path}, line {error}: a quote is not closed, or text follows it. "
@@ -67,13 +61,14 @@ def open_table(
         raise InputError(f"Cannot read {path}: {reason[:300]} Correct the file.") from error
 
 
-def _fill(
-    table: Table,
-    chosen: dict[str, str | int | None],
-    layout: str | None,
-    encoding: str,
-) -> None:
-    path, schema = table.path, table.schema
+def _not_text(path: Path, schema: Schema, encoding: str) -> InputError:
+    flag = ", or pass --encoding cp1252 (Windows), latin-1 or utf-16" * (schema is INTERACTIONS)
+    return InputError(f"{path} is not {encoding} text. Save it as UTF-8{flag}.")
+
+
+def _fill(table: Table, options: DataOptions, stack: ExitStack) -> None:
+    """`stack` keeps a text copy of the file for as long as its lines may need naming."""
+    path, chosen = table.path, parse_columns(options.columns)
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise InputError(
             f"{path} is {size / 2**30:.1f} GiB; the limit is {MAX_FILE_BYTES // 2**30} GiB a file. "
@@ -83,19 +78,42 @@ def _fill(
         raise InputError(f"{path} is not a regular file. Save the data in one, and name that.")
     with path.open("rb") as raw:
         magic = raw.read(4)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{path} is a workbook or a zip archive. Save or unpack it as CSV.")
-    name = _literal(glob.escape(str(path.resolve())))
+    is_workbook = magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+    if options.sheet and not is_workbook:
+        raise InputError(f"--sheet {options.sheet!r}: {path} is no workbook. Leave the flag out.")
     if magic == b"PAR1":
         table.format = "Parquet"
-        source = f"read_parquet({name}, hive_partitioning=false)"
+        source = f"read_parquet({_source(path)})"
         _limit_rows(path, table.db.execute(f"select count(*) from {source}").fetchall()[0][0])
         _fill_named(table, chosen, source, table.db.sql(f"from {source}").columns)
         return
-    file = TextFile(path, magic[:2] == b"\x1f\x8b", encoding)
-    name += f", hive_partitioning=false, compression='{'gzip' if file.gzipped else 'none'}'"
+    file = TextFile(path, magic[:2] == b"\x1f\x8b")
+    if is_workbook or options.encoding != "utf-8":
+        copy = Path(stack.enter_context(TemporaryDirectory(prefix="tuner-")), "table")
+        if is_workbook:
+            from tuner.data.workbook import save_sheet
+
+            file = TextFile(copy, sheet=save_sheet(path, options.sheet, table.schema, copy))
+        else:
+            file = file.as_utf8(options.encoding, copy)
+    _fill_text(table, file, chosen, options)
+    if file.sheet:
+        table.format = f"sheet {file.sheet!r} of a workbook"
+
+
+def _source(path: Path) -> str:
+    return f"{_literal(glob.escape(str(path.resolve())))}, hive_partitioning=false"
+
+
+def _fill_text(
+    table: Table, file: TextFile, chosen: dict[str, str | int | None], asked: DataOptions
+) -> None:
+    path, schema = table.path, table.schema
+    name = f"{_source(file.path)}, compression='{'gzip' if file.gzipped else 'none'}'"
     lines = file.first_lines()
-    if "".join("".join(lines[:5])[:200].split()).startswith(('{"', '[{"')):
+    if lines and "\0" in lines[0]:  # UTF-16 can pass for other encodings, but for its zero bytes
+        raise _not_text(path, schema, asked.encoding)
+    if _is_json(lines):
         table.format = "JSON"
         keys = table.db.sql(f"from read_json({name}, records=true, maximum_depth=1)").columns
         as_text = ", ".join(f"{_literal(key)}: 'varchar'" for key in keys)
@@ -103,16 +121,24 @@ def _fill(
         _fill_named(table, chosen, source, keys)
         return
     given = [column for column in chosen.values() if isinstance(column, str)]
-    shape = find_shape(path, lines, schema, given, layout or ("rows" if chosen else None))
+    layout = asked.layout or ("rows" if chosen else None)
+    shape = find_shape(path, lines, schema, given, layout, "\t" if file.sheet else None)
     table.text = file, shape
     if shape.titles:
         table.dropped["title"] = shape.titles
-    options = f"{name}, encoding='{encoding}', auto_detect=false, header=false, nullstr='\x02'"
+    options = f"{name}, auto_detect=false, header=false, nullstr='\x02'"
     if shape.lists:
         _fill_lists(table, shape, options)
     else:
         roles = assign_roles(path, schema, chosen, shape.header, shape.sample, shape.width)
         _fill_rows(table, file, shape, roles, options)
+
+
+def _is_json(lines: list[str]) -> bool:
+    """Records under a title or comment count too: cut at commas, they would pass for a table."""
+    records = sum(line.startswith(('{"', "{'")) for line in lines)
+    opening = "".join("".join(lines[:5])[:200].split())
+    return opening.startswith(('{"', '[{"')) or 2 * records > len(lines)
 
 
 def _name_columns(table: Table, roles: dict[str, int], names: list[str]) -> None:

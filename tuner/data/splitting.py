@@ -13,29 +13,65 @@ from tuner.data.split import Split
 # Each use of the seed has its own stream, so that none can shift another.
 _SPLIT_STREAM, _TENTH_STREAM, _CATALOGUE_STREAM = 1, 2, 3
 
+Parts = tuple[Interactions, Interactions, Interactions]
+
 
 def split_per_user(
     pairs: Interactions, val: float, test: float, seed: int, stream: int = _SPLIT_STREAM
-) -> tuple[Interactions, Interactions, Interactions]:
-    """Hold out these shares of each user's pairs at random, leaving at least one in train.
+) -> Parts:
+    """Hold out these shares of each user's pairs, leaving at least one in train.
 
     Counts are rounded up or down at random, so users with few items give their fair share.
     """
     rng = np.random.default_rng([seed, stream])
     counts = np.bincount(pairs.user, minlength=len(pairs.users))
     rounding = rng.random(len(counts))
-    held = np.minimum((counts * (val + test) + rounding).astype(np.int64), counts - 1)
-    tested = np.minimum((counts * test + rounding).astype(np.int64), held)
+    held, tested = ((counts * share + rounding).astype(np.int64) for share in (val + test, test))
+    return _hold_out(pairs, held, tested, rng)
+
+
+def leave_one_out(pairs: Interactions, validation: bool, seed: int) -> Parts:
+    """One pair of each user for test and one for validation, as far as train keeps one."""
+    rng = np.random.default_rng([seed, _SPLIT_STREAM])
+    return _hold_out(pairs, 1 + validation, 1, rng)
+
+
+def _hold_out(
+    pairs: Interactions, held: np.ndarray | int, tested: np.ndarray | int, rng: np.random.Generator
+) -> Parts:
+    """Take `held` pairs from each user, of which `tested` for test.
+
+    They are the latest if the pairs have times. Chance settles ties, or else everything.
+    """
+    counts = np.bincount(pairs.user, minlength=len(pairs.users))
+    leaving = np.minimum(held, counts - 1)
     # Stable, so that equal draws fall the same way on every processor.
     draws = (pairs.user.astype(np.int64) << 32) | rng.integers(2**32, size=len(pairs))
+    if pairs.time is None:
+        order = np.argsort(draws, kind="stable")
+    else:
+        order = np.lexsort((draws, -pairs.time, pairs.user))
     rank = np.empty(len(pairs), np.int64)
-    rank[np.argsort(draws, kind="stable")] = np.arange(len(pairs))
+    rank[order] = np.arange(len(pairs))
     rank -= (np.cumsum(counts) - counts)[pairs.user]
-    in_test, in_train = rank < tested[pairs.user], rank >= held[pairs.user]
+    in_test, in_train = rank < np.minimum(tested, leaving)[pairs.user], rank >= leaving[pairs.user]
     return pairs.where(in_train), pairs.where(~in_train & ~in_test), pairs.where(in_test)
 
 
-def hold_out_tenth(train: Interactions, seed: int) -> tuple[Interactions, Interactions]:
+def split_at_moments(pairs: Interactions, val: float, test: float) -> Parts:
+    """Hold out the latest pairs of all. Equal times stay together, in the earlier part."""
+    assert pairs.time is not None
+    ends = [max(1, round(len(pairs) * (1 - share))) - 1 for share in (val + test, test)]
+    in_train, before_test = pairs.time <= np.partition(pairs.time, ends)[ends, None]
+    train = pairs.where(in_train).compact()  # users who come later are unseen in train
+    return train, pairs.where(before_test & ~in_train), pairs.where(~before_test)
+
+
+def hold_out_tenth(
+    train: Interactions, seed: int, at_one_moment: bool
+) -> tuple[Interactions, Interactions]:
+    if at_one_moment:
+        return split_at_moments(train, 0.1, 0.0)[:2]
     return split_per_user(train, 0.1, 0.0, seed, _TENTH_STREAM)[:2]
 
 

@@ -14,7 +14,8 @@ from tuner.errors import InputError
 
 # How exports spell a missing value, for `lower(x) in ...`.
 MISSING = "('', 'na', 'n/a', '#n/a', 'nan', 'null', '\\n')"
-_ROUNDED = r"'\d([.,]\d{1,5})?E\+\d\d'"
+# As a spreadsheet shows a long number, or as `workbook` spells one of over 15 digits.
+_ROUNDED = r"'\d([.,]\d{1,5}|\.\d{15})?E\+\d\d'"
 
 
 @dataclass
@@ -29,6 +30,10 @@ class Table:
     ignored: list[str] = field(default_factory=list)
     dropped: dict[str, int] = field(default_factory=dict)
     text: tuple[TextFile, Shape] | None = None
+
+    @property
+    def lists(self) -> bool:
+        return self.text is not None and self.text[1].lists
 
     def one(self, query: str) -> tuple[Any, ...] | None:
         return self.db.execute(query).fetchone()
@@ -46,13 +51,17 @@ class Table:
         file, shape = self.text
         with file.open() as lines:
             number, _ = next(islice(records(lines, shape.separator), n, None), (n + 1, None))
-        return f"line {number}"
+        return f"row {number} of sheet {file.sheet!r}" if file.sheet else f"line {number}"
 
     def refuse(self, condition: str, role: str, problem: str) -> None:
         """Stop at the first row that meets the condition; `{}` in `problem` is its value."""
         if bad := self.one(f'select n, "{role}" from rows where {condition} order by n limit 1'):
             value = repr((bad[1] or "")[:60])
             raise InputError(f"{self.path}, {self.place(bad[0])}: {problem.replace('{}', value)}")
+
+    def refuse_row(self, row: int, role: str, problem: str) -> None:
+        """Stop at the row with this index among those that are left."""
+        self.refuse(f"n = (select n from rows order by n limit 1 offset {row})", role, problem)
 
     def drop(self, condition: str, reason: str) -> None:
         if count := self.count(condition):

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import shutil
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ SEPARATORS = {
 }
 _SAMPLE_CHARACTERS = 200_000
 _VOTING_LINES, _VOTING_CHARACTERS = 200, 50_000
-_TITLE_ROWS = 50
+TITLE_ROWS = 50
 _WITH_DIGITS = re.compile(r".*\d.*")
 _LETTERED = re.compile(r".*[A-Za-z].*")
 _SPACED_NUMBERS = re.compile(r"\w+ +\w+ +\d+,\d+( +\d+)?")
@@ -32,14 +33,18 @@ _SPACED_NUMBERS = re.compile(r"\w+ +\w+ +\d+,\d+( +\d+)?")
 @dataclass(frozen=True)
 class TextFile:
     path: Path
-    gzipped: bool
-    encoding: str
+    gzipped: bool = False
+    sheet: str | None = None  # of the workbook that this text was taken from
 
-    def open(self) -> TextIO:
-        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+    def open(self, encoding: str = "utf-8-sig") -> TextIO:
         if self.gzipped:
             return gzip.open(self.path, "rt", encoding=encoding)
         return self.path.open(encoding=encoding)
+
+    def as_utf8(self, encoding: str, to: Path) -> "TextFile":
+        with self.open(encoding) as source, to.open("w", encoding="utf-8") as copy:
+            shutil.copyfileobj(source, copy)
+        return TextFile(to)
 
     def first_lines(self) -> list[str]:
         with self.open() as file:
@@ -89,10 +94,15 @@ class Shape:
 
 
 def find_shape(
-    path: Path, lines: list[str], schema: Schema, names: Sequence[str], layout: str | None
+    path: Path,
+    lines: list[str],
+    schema: Schema,
+    names: Sequence[str],
+    layout: str | None,
+    separator: str | None = None,
 ) -> Shape:
     """`names` are header names that the user gave; `layout` is the flag of that name."""
-    separator = " " if layout == "lists" else _find_separator(lines, schema)
+    separator = " " if layout == "lists" else separator or _find_separator(lines, schema)
     rows = [cells for _, cells in records(lines, separator)]
     start, has_header = _find_start(rows, schema, names)
     skip = start + has_header
@@ -121,7 +131,7 @@ def _find_separator(lines: list[str], schema: Schema) -> str:
     if len(schema.roles) == 1:
         # A lone id may hold spaces, commas and so on; only a header can say that it is a table.
         voters = [
-            line for line in voters[:_TITLE_ROWS] if schema.roles_named(re.split("[\t;,|]", line))
+            line for line in voters[:TITLE_ROWS] if schema.roles_named(re.split("[\t;,|]", line))
         ]
     if mostly(_SPACED_NUMBERS, [[line.strip()] for line in voters], 0):
         return " "
@@ -135,12 +145,12 @@ def _find_separator(lines: list[str], schema: Schema) -> str:
 
 def _find_start(rows: list[list[str]], schema: Schema, names: Sequence[str]) -> tuple[int, bool]:
     """The table's first row, and whether that is a header."""
-    filled = [cells for cells in rows[: _TITLE_ROWS + _VOTING_LINES] if any(cells)]
+    filled = [cells for cells in rows[: TITLE_ROWS + _VOTING_LINES] if any(cells)]
     width = _commonest(map(len, filled))
     usual = _commonest(sum(map(bool, cells)) for cells in filled)
     given = {name.casefold() for name in names}
     # One name is weak evidence: an item far down a list may be called "Book".
-    for index, cells in enumerate(rows[: _TITLE_ROWS if len(schema.required) > 1 else 5]):
+    for index, cells in enumerate(rows[: TITLE_ROWS if len(schema.required) > 1 else 5]):
         named = len(schema.roles_named(cells)) + sum(cell.casefold() in given for cell in cells)
         if named >= len(schema.required) and len(cells) in (width, usual):
             return index, True

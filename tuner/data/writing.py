@@ -14,6 +14,7 @@ from tuner.errors import InputError
 _BLOCK_ROWS = 200_000
 _PLAIN_ID = re.compile(r"[\w-]*\d[\w-]*")
 _NEEDS_QUOTES = re.compile('[\t,"]')
+_FORMULA = re.compile(r"[=@]|[-+](?![\d.]*$)")
 
 
 def write_split(split: Split, folder: str | Path) -> list[Path]:
@@ -40,9 +41,10 @@ def write_split(split: Split, folder: str | Path) -> list[Path]:
 def write_recs(path: str | Path, split: Split, items: np.ndarray, scores: np.ndarray) -> None:
     """Write [users, k] lists in rank order, skipping -1. `.csv` gives commas and `.gz` gzip."""
     user, rank = np.nonzero(items >= 0)
+    for_spreadsheet = ".csv" in Path(path).suffixes
     columns = [
-        _quoted(split.users)[user],
-        _quoted(split.items)[items[user, rank]],
+        _quoted(split.users, for_spreadsheet)[user],
+        _quoted(split.items, for_spreadsheet)[items[user, rank]],
         scores[user, rank],
     ]
     with _writing(Path(path)):
@@ -57,8 +59,11 @@ def _writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
-def _quoted(ids: np.ndarray) -> np.ndarray:
-    texts = map(str, ids.tolist())
+def _quoted(ids: np.ndarray, for_spreadsheet: bool = False) -> np.ndarray:
+    texts = list(map(str, ids.tolist()))
+    if for_spreadsheet:
+        # After a space a formula is text, and the readers here trim the space.
+        texts = [f" {x}" if _FORMULA.match(x) else x for x in texts]
     quoted = ['"' + x.replace('"', '""') + '"' if _NEEDS_QUOTES.search(x) else x for x in texts]
     return np.array(quoted, object)
 
