@@ -93,6 +93,21 @@ class EvaluationSettings(DataOptions):
     groups: Path | None = Field(None, description="User groups: columns user, group.")
     tail: Path | None = Field(None, description="The tail's items, one id a line.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _load_plugin_metrics(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """From here on, `file.py:name` is known as `name`."""
+        readers = {"objectives": _split_commas, "require": _listed, "metrics": _split_commas}
+        lists = {key: read(given.get(key)) for key, read in readers.items()}
+        texts = {key: list(map(str, x)) for key, x in lists.items() if isinstance(x, list | tuple)}
+        if ".py:" not in str(texts):
+            return given
+
+        from tuner.plugins import name_metrics
+
+        names = name_metrics(text for each in texts.values() for text in each)
+        return given | {key: [names.get(x, x) for x in each] for key, each in texts.items()}
+
 
 class EvaluateSettings(EvaluationSettings):
     recs: Path = Field(description="The lists: columns user, item, score; row order is the rank.")
@@ -115,7 +130,7 @@ class FitSettings(EvaluationSettings):
 
 class SearchSettings(EvaluationSettings):
     objectives: Annotated[Metrics, AfterValidator(_one_to_four)] = Field(
-        ("ndcg", "aplt"), description="1 to 4 metrics, such as ndcg@10,aplt."
+        ("ndcg", "aplt"), description="1 to 4 metrics, such as ndcg@10,aplt or file.py:name."
     )
     require: Repeated = Field((), description="A constraint: 'aplt>=0.3'. Repeatable.")
     models: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] = Field(

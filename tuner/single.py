@@ -117,6 +117,7 @@ def evaluate(
     for line in loaded.notes:
         say(line)
     values = evaluate_lists(task, items, scores, settings.part)
+    task.check_plugins([values])
     for name in set(settings.metrics) - values.keys():
         raise InputError(
             f"--metrics {name} needs two user groups with {settings.part} items. Check --groups."

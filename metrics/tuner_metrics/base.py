@@ -29,20 +29,26 @@ class Metric:
     accuracy: bool = False  # whether a model must be right to do well on it
     grouped: bool = False  # whether it needs two user groups
     formula: Formula | None = None
+    source: str = ""  # of a plug-in, as file.py:name
 
 
 METRICS: dict[str, Metric] = {}
+# Users' metrics, measured only when asked for. One that a run folder declares has no formula.
+PLUGINS: dict[str, Metric] = {}
 
 
 def metric(
     *, maximise: bool, task: Kind = "ranking", accuracy: bool = False, grouped: bool = False
 ) -> Callable[[Formula], Formula]:
-    """Enter a function in `METRICS` under its name. Its docstring's first line is the summary."""
+    """Make a function a metric of the same name. Its docstring's first line is the summary."""
 
     def register(formula: Formula) -> Formula:
         summary = (getdoc(formula) or "").partition("\n")[0]
-        name = formula.__name__.rstrip("_")
-        METRICS[name] = Metric(summary, maximise, task, accuracy, grouped, formula)
+        entry = vars(formula)["metric"] = Metric(
+            summary, maximise, task, accuracy, grouped, formula
+        )
+        if formula.__module__.startswith(f"{__package__}."):  # so that no plug-in replaces one
+            METRICS[formula.__name__.rstrip("_")] = entry
         return formula
 
     return register
@@ -60,26 +66,26 @@ class MetricSpec:
 
     @property
     def metric(self) -> Metric:
-        return METRICS[self.name]
+        return METRICS.get(self.name) or PLUGINS[self.name]
 
     @property
     def maximise(self) -> bool:
-        return METRICS[self.name].maximise
+        return self.metric.maximise
 
     @property
     def task(self) -> Kind:
-        return METRICS[self.name].task
+        return self.metric.task
 
     @property
     def accuracy(self) -> bool:
-        return METRICS[self.name].accuracy
+        return self.metric.accuracy
 
     @property
     def grouped(self) -> bool:
-        return METRICS[self.name].grouped
+        return self.metric.grouped
 
     def formula(self, task: Kind) -> Formula:
-        formula = METRICS[self.name].formula
+        formula = self.metric.formula
         if formula is None or self.task != task:
             raise ValueError(f"{self.name!r} is a {self.task} metric, not a {task} metric.")
         return formula
@@ -88,13 +94,16 @@ class MetricSpec:
 def parse_metric(text: str) -> MetricSpec:
     """Read `ndcg` or `ndcg@10`, in any case. A ValueError carries a message for users."""
     name, at, cutoff = text.strip().lower().partition("@")
-    if name not in METRICS:
+    if name not in METRICS and name not in PLUGINS:
         close = get_close_matches(name, METRICS, n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
-        raise ValueError(f"Unknown metric {text!r}.{hint} The metrics are {', '.join(METRICS)}.")
+        raise ValueError(
+            f"Unknown metric {text!r}.{hint} The metrics are {', '.join(METRICS)}; "
+            "name one of your own as file.py:name."
+        )
     if not at:
         return MetricSpec(name)
-    if METRICS[name].task != "ranking":
+    if MetricSpec(name).task != "ranking":
         raise ValueError(f"{text!r}: only ranking metrics take a cut-off. Write {name!r}.")
     if not re.fullmatch("[0-9]{1,20}", cutoff) or not 1 <= int(cutoff) <= MAX_CUTOFF:
         raise ValueError(

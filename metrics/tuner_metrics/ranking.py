@@ -36,10 +36,13 @@ class Judge:
             train, truth, tail=tail, groups=groups, protocol=protocol, masked=masked, device=device
         )
         self._cutoffs: dict[int, Cutoff] = {}
-        self.names = tuple(
-            name
-            for name, metric in METRICS.items()
-            if metric.task == "ranking"
+        self.names = tuple(name for name in METRICS if self.allows(MetricSpec(name)))
+
+    def allows(self, spec: MetricSpec) -> bool:
+        metric = spec.metric
+        return (
+            metric.task == "ranking"
+            and metric.formula is not None
             and self._part.n_users > 0
             and (self._part.n_groups > 1 or not metric.grouped)
         )
@@ -54,7 +57,7 @@ class Judge:
         specs = {name: parse_metric(name) for name in names}
         formulas = {name: spec.formula("ranking") for name, spec in specs.items()}
         for name, spec in specs.items():
-            if spec.name not in self.names:
+            if not self.allows(spec):
                 needs = "two user groups" if self._part.n_users else "users"
                 raise ValueError(f"{name!r} needs {needs} with held-out items.")
 

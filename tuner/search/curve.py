@@ -50,6 +50,7 @@ class Curve:
             Point(self._epoch, each, val | common["val"], test | common["test"], self._facts, *rest)
             for (each, *rest), val, test in zip(rerankings, *ranked.values(), strict=True)
         ]
+        task.check_plugins(point.val for point in points)
         for name in task.metrics if task.split.val.nnz else ():
             if not all(math.isfinite(point.val.get(name, math.nan)) for point in points):
                 raise FloatingPointError(

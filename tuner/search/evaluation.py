@@ -88,7 +88,7 @@ class Evaluator:
     ) -> list[Values]:
         """Every ranking metric that the part allows, for each of [sets, users, length] lists."""
         judge = self._judges[part]
-        asked = [str(spec) for spec in self._task.specs if spec.name in judge.names]
+        asked = [str(spec) for spec in self._task.specs if judge.allows(spec)]
         names = list(dict.fromkeys([*judge.names, *asked]))
         return _rows(judge.measure(items, scores, names, details) if names else {}, len(items))
 
@@ -114,6 +114,7 @@ class Evaluator:
     def rate(self, predictions: dict[str, Tensor]) -> dict[str, Values]:
         """For each part, the errors of predicted ratings."""
         names = [name for name, metric in METRICS.items() if metric.task == "rating"]
+        names += [str(s) for s in self._task.specs if s.task == "rating" and s.metric.formula]
         results: dict[str, Values] = {part: {} for part in PARTS}
         for part, predicted in predictions.items():
             errors = rating.measure(predicted, self._held_ratings[part][2], names)

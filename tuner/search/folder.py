@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from tuner.data import DATASETS
 from tuner.errors import InputError
+from tuner.plugins import describe_metrics
 from tuner.report import tables
 from tuner.report.importance import Importance, importances
 from tuner.search.plan import Plan
@@ -168,6 +169,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
         },
         "groups": plan.task.group_names,
         "models": {space.name: space.describe() for space in plan.spaces},
+        "metrics": describe_metrics([*plan.task.metrics, *plan.task.reported]),
         "baseline": plan.baseline,
         "budget": {"trials": plan.budget.trials, "seconds": plan.budget.seconds, "fair": plan.fair},
         "versions": versions(),

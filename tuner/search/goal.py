@@ -94,7 +94,8 @@ class Goal:
 
     def reference(self, baseline: Values) -> list[float]:
         """The worst corner, from which a run's hypervolume is measured."""
+        twice = [2 * baseline.get(name, 0) for name in self.objectives]
         return [
-            0.0 if maximise else max(1.0, 2 * baseline.get(name, 0)) if name != "seconds" else 3600
-            for name, maximise in zip(self.objectives, self.maximise, strict=True)
+            min(0.0, far) if maximise else max(1.0, far) if name != "seconds" else 3600
+            for name, maximise, far in zip(self.objectives, self.maximise, twice, strict=True)
         ]

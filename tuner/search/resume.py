@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tuner.errors import InputError
+from tuner.plugins import reload_metrics
 from tuner.search import folder, stored
 from tuner.search.budget import count, duration
 from tuner.search.plan import Plan, prepare
@@ -20,6 +21,7 @@ def prepare_resume(asked: ResumeSettings) -> Plan:
         spaces = [Space.restore(each) for each in record["models"].values()]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise stored.damaged(asked.run, error) from None
+    reload_metrics(record)
     settings = resolve(SearchSettings, saved, asked.model_dump(exclude={"run"}, exclude_none=True))
     with folder.locked(asked.run):
         # The recorded spaces have --set in them already, and do not depend on today's free memory.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.errors import InputError
+from tuner.plugins import declare_metrics
 from tuner.search.goal import Goal
 from tuner.search.record import Result
 from tuner.search.space import Space
@@ -60,12 +61,13 @@ def read_settings(path: Path) -> dict[str, Any]:
             record["settings"] |= {"halving": False, "flat": True}
             record["format"] = 2
         if record["format"] == FORMAT:
+            declare_metrics(record)
             return record
     except OSError as error:
         raise InputError(
             f"Cannot read {file}: {error.strerror}. Name the folder that a search or an audit left."
         ) from None
-    except (ValueError, KeyError, TypeError) as error:
+    except (AttributeError, ValueError, KeyError, TypeError) as error:
         raise damaged(path, error) from None
     raise InputError(
         f"{file} has format {record['format']}, and this version of tuner reads up to {FORMAT}. "

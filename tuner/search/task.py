@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tuner.errors import InputError
+from tuner.errors import InputError, SearchError
 from tuner_metrics import parse_metric
 from tuner_metrics.population import evaluated_groups, tail_membership, user_groups
 
@@ -69,6 +70,14 @@ class Task:
         if key not in self._evaluators:
             self._evaluators[key] = Evaluator(self, device)
         return self._evaluators[key]
+
+    def check_plugins(self, measured: Iterable[Mapping[str, float]]) -> None:
+        """A user's metric must be finite, even if it is only reported."""
+        own = [str(spec) for spec in self.specs if spec.metric.source]
+        for values in measured:
+            for name in own:
+                if not math.isfinite(value := values.get(name, 0)):
+                    raise SearchError(f"The metric {name} gave {value}, and must be finite.")
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_evaluators": {}}

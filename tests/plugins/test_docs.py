@@ -1,0 +1,71 @@
+"""The commands of docs/plugins.md and docs/data.md, as they are written."""
+
+import csv
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tuner.plugins import load_model
+from tuner_models.testing import Contract
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(line)[1:] for line in lines if line.startswith("tuner ")]
+
+
+def test_the_page_shows_the_examples():
+    files = [ROOT / "examples" / name for name in ("sage.py", "novelty.py")]
+    assert blocks("plugins.md", "python") == [file.read_text() for file in files]
+
+
+def test_the_plug_in_commands(tuner, tmp_path):
+    shutil.copytree(ROOT / "examples", "examples")
+    fit, search = ([*words, "--data", "demo:3000"] for words in commands("plugins.md"))
+    status, out, err = tuner(*fit, "--json")
+    assert status == 0, err
+    assert json.loads(out)["val"]["novelty"] > 0
+
+    store = {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}
+    command = [sys.executable, "-m", "tuner", *search, "--workers", "1"]
+    done = subprocess.run(command, env=os.environ | store, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    points = list(csv.DictReader(Path("runs/sage/points.csv").read_text().splitlines()))
+    assert {point["model"] for point in points} == {"Sage", "ease"}
+    assert all(float(point["val_novelty"]) > 0 for point in points)
+    assert not Path("runs/sage/errors.txt").exists()
+
+    for name in "sage.py", "novelty.py":
+        Path("examples", name).write_text("raise SystemExit('it was run')")
+    trial = next(point["trial"] for point in points if point["model"] == "ease")
+    for words in "report runs/sage", f"export runs/sage --trial {trial} --out model":
+        done = subprocess.run([*command[:3], *words.split()], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    assert json.loads(Path("model/export.json").read_text())["reproduced"]
+
+
+def test_the_data_commands(tuner):
+    prepared, fitted = (tuner(*words) for words in commands("data.md"))
+    assert (prepared[0], fitted[0]) == (0, 0)
+    assert "5,000 interactions" in prepared[1] and "Filtered the data" in prepared[2]
+    users = [line.split()[0] for line in Path("split/test.tsv").read_text().splitlines()]
+    assert len(users) == len(set(users)) > 100
+
+
+class TestSage(Contract):
+    @pytest.fixture
+    def model(self):
+        return load_model(f"{ROOT}/examples/sage.py:Sage")(dim=32, epochs=30)
