@@ -154,6 +154,7 @@ def test_other_encodings_need_the_flag(write, encoding):
         (BODY, {"columns": "user,item,rating,time"}, "columns 1 to 3"),
         ("", {}, "no rows"),
         ("user,item\n", {}, "no rows"),
+        ("1713353,A1EXAMPLE0001,5,1005177600\n", {}, "--columns item,user,rating,time"),
         (b"PK\x03\x04", {}, "workbook"),
         ("// export\n" + '{"user": 1, "item": 2, "time": 3}\n' * 3, {}, "JSON"),
         ("{'user': 1, 'item': 2}\n" * 3, {}, "JSON"),

@@ -25,6 +25,11 @@ def test_known_counts(shared, path, columns, counts):
     assert (found["users"], found["items"], found["interactions"]) == counts
 
 
+def test_what_is_dropped(shared):
+    found = describe(DataOptions(data=shared / "data/book-crossing-resaved/BX-Book-Ratings.csv"))
+    assert found["dropped"] == {"blank": 899_726, "incomplete": 5}
+
+
 def test_the_audits_files(shared):
     data, golden = shared / "data/amazon-men", shared / "golden/amazon-men"
     loaded = load(DataOptions(data=data))

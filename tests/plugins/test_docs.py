@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.plugins.conftest import forget
 from tuner.plugins import load_model
 from tuner_models.testing import Contract
 
@@ -52,8 +53,9 @@ def test_the_plug_in_commands(tuner, tmp_path):
         Path("examples", name).write_text("raise SystemExit('it was run')")
     trial = next(point["trial"] for point in points if point["model"] == "ease")
     for words in "report runs/sage", f"export runs/sage --trial {trial} --out model":
-        done = subprocess.run([*command[:3], *words.split()], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        forget()
+        status, _, err = tuner(*words.split())
+        assert status == 0, err
     assert json.loads(Path("model/export.json").read_text())["reproduced"]
 
 

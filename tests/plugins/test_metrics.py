@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.data.helpers import entries
+from tests.plugins.conftest import forget
 from tests.search.driving import DATA, plan_for, sitting
 from tuner import plugins
 from tuner.data import DataOptions, load
@@ -56,12 +57,6 @@ def bare(lists):
 def own(tmp_path, tuner):
     (tmp_path / "My File.py").write_text(OWN.format(maximise=True))
     return "My File.py"
-
-
-def forget():
-    """As in a new process."""
-    PLUGINS.clear()
-    plugins._FILES.clear()
 
 
 def test_the_example_matches_a_plain_loop_in_fit_and_evaluate(tuner):

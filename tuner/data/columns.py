@@ -190,6 +190,9 @@ TIME = re.compile(
 )
 _ASIN = re.compile(r"B[0-9A-Z]{9}|\d{9}[\dX]", re.IGNORECASE)
 _REVIEWER = re.compile(r"A[0-9A-Z]{7,}", re.IGNORECASE)
+# A spreadsheet drops an ISBN's leading zeros, so then the reviewers must be plainer to see.
+_SHORT_ASIN = re.compile(rf"{_ASIN.pattern}|\d{{5,9}}", re.IGNORECASE)
+_LONG_REVIEWER = re.compile(r"A(?=.*[A-Z])[0-9A-Z]{12,13}")
 
 
 def mostly(pattern: re.Pattern[str], sample: Sequence[Sequence[str]], index: int) -> bool:
@@ -212,7 +215,8 @@ def _by_content(path: Path, sample: Sequence[Sequence[str]], width: int) -> dict
     elif kinds[:1] == ["_"] and not counts_rows:
         # An event's type, then its amount, as in Steam's purchase and play rows.
         kinds = ["_" if kind == "rating" else kind for kind in kinds]
-    if mostly(_ASIN, sample, 0) and mostly(_REVIEWER, sample, 1):
+    item_first = (_ASIN, _REVIEWER), (_SHORT_ASIN, _LONG_REVIEWER)
+    if any(mostly(item, sample, 0) and mostly(user, sample, 1) for item, user in item_first):
         rest = "".join(f",{kind}" for kind in kinds)
         raise InputError(
             f"{path} has no header, and its first column looks like Amazon item ids "
