@@ -3,7 +3,7 @@
 A metric's own formula, given one of these, returns DRAWS values for each set of lists.
 """
 
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -11,9 +11,11 @@ from torch import Tensor
 
 from tuner_metrics.base import MetricSpec
 from tuner_metrics.lists import Lists, sum_by
+from tuner_metrics.part import Part
 
 DRAWS = 200
 UNITS = 4096  # more users than this are drawn in that many equal bundles, to bound the work
+SHUFFLED_AT_ONCE = 1 << 22  # labels
 LOW, HIGH, NOISE = 0.025, 0.975, 0.95
 
 
@@ -52,14 +54,24 @@ class Shuffled(Lists):
 
     @cached_property
     def group_ndcg(self) -> Tensor:
-        part, random = self.part, np.random.default_rng(0)
-        members = part.group < part.n_groups
-        values, labels = self.user_ndcg[:, members], part.group[members].cpu().numpy()
-        sums = [
-            sum_by(part.group.new_tensor(random.permutation(labels)), values, part.n_groups)
-            for _ in range(DRAWS)
-        ]
-        return (torch.stack(sums, 1) / part.group_size).flatten(0, 1)
+        part = self.part
+        values = self.user_ndcg[:, part.group < part.n_groups]
+        sums = []
+        for labels in _shuffles(part).split(max(1, SHUFFLED_AT_ONCE // values.shape[1])):
+            shape = (len(values), *labels.shape)
+            totals = values.new_zeros(*shape[:2], part.n_groups)
+            sums.append(
+                totals.scatter_add_(2, labels.long().expand(shape), values[:, None].expand(shape))
+            )
+        return (torch.cat(sums, 1) / part.group_size).flatten(0, 1)
+
+
+@lru_cache(16)
+def _shuffles(part: Part) -> Tensor:
+    """[DRAWS, users who have a group], a byte each."""
+    labels = part.group[part.group < part.n_groups].cpu().numpy().astype(np.uint8)
+    shuffled = np.random.default_rng(0).permuted(np.tile(labels, (DRAWS, 1)), axis=1)
+    return torch.tensor(shuffled, device=part.group.device)
 
 
 def resampled_errors(spec: MetricSpec, errors: Tensor, users: Tensor) -> Tensor:

@@ -79,7 +79,7 @@ class Judge:
 
         def one_pass(*block: Tensor) -> dict[str, Tensor]:
             resampled = self._at_cutoffs(chance.Resampled, block)
-            shuffled, found = self._at_cutoffs(chance.Shuffled, block), {}
+            shuffled, found = self._at_cutoffs(chance.Shuffled, block), dict[str, Tensor]()
             for name, spec in specs.items():
                 formula = spec.formula("ranking")
                 drawn = formula(resampled(spec.cutoff)).view(len(block[0]), -1)

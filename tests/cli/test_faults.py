@@ -69,6 +69,7 @@ def test_lost_workers_lack_of_memory_and_a_locked_store(tmp_path):
     assert_whole(seen, 12)
     errors = {trial.model: trial.error for trial in seen.trials if trial.error}
     assert held and (tmp_path / "died").exists() and errors.keys() == {"Greedy", "Hog"}
+    assert "raylet" not in seen.out
     assert "MemoryError" in errors["Greedy"] and "memory" in errors["Hog"]
 
 

@@ -15,7 +15,7 @@ from tuner.search import journal
 from tuner.search.record import BASELINE
 from tuner.search.space import Space
 from tuner.search.study import Study
-from tuner.search.worker import Job, run_job
+from tuner.search.worker import Job, Outcome, run_job
 
 SAMPLERS = ["tpe", "gp", "nsga2", "nsga3", "random", "grid"]
 
@@ -141,3 +141,26 @@ def test_validation_depends_on_the_seed_and_not_on_test_or_row_order(tmp_path):
     assert validation(plain) == validation(search("shuffled")) == validation(retested)
     assert plain.front[0].point.test["ndcg"] != retested.front[0].point.test["ndcg"]
     assert [t.params for t in search("plain", seed=1).trials] != [t.params for t in plain.trials]
+
+
+def test_a_trial_lost_for_anothers_fault_waits_for_it_and_one_at_fault_fails(tmp_path):
+    study = Study(plan_for(models=toys("Bowl"), trials=2), tmp_path / "journal", lambda _: None)
+    baseline, hog, innocent = study.ask(3), study.ask(3), study.ask(3)
+    study.tell(BASELINE, pretend(baseline, None, "cpu"))
+    lost = Outcome(0.0, 1.0, error="The worker was lost")
+    study.lose(innocent.number, lost)
+    assert study.ask(3).params == innocent.params
+    study.lose(innocent.number, lost)
+    assert study.ask(3) is None and not study.over
+
+    order = []
+    study.lose(hog.number, lost)
+    while job := study.ask(3):
+        order.append(job.number)
+        assert study.ask(3) is None
+        if job.number == hog.number:
+            study.lose(job.number, lost)
+        else:
+            study.tell(job.number, pretend(job, None, "cpu"))
+    assert order == [1, 0, 0] and study.over
+    assert [trial.status for trial in study.close().trials] == ["complete", "failed"]

@@ -92,11 +92,12 @@ def group_table(result: Result) -> Table:
     groups = [name for name in getattr(rows[0].point, part) if name.startswith(GROUP)]
     groups = groups if len(groups) <= GROUPS_SHOWN else []
     titles = [f"ndcg\ngroup {name.removeprefix(GROUP)}" for name in groups]
-    table = _table("strength", f"{part}\numad", "noise\nfloor", "worst\nndcg", *titles)
+    floors = [f"noise_{part}_umad"] if "umad" in result.goal.named else []
+    floor = ["noise\nfloor"] * len(floors)
+    table = _table("strength", f"{part}\numad", *floor, "worst\nndcg", *titles)
     for trial, point in rows:
-        found = getattr(point, part)
-        floor = point.bounds.get(f"noise_{part}_umad")
-        values = [found.get("umad"), floor, found.get("worst_ndcg"), *map(found.get, groups)]
+        found = getattr(point, part) | point.bounds
+        values = map(found.get, ["umad", *floors, "worst_ndcg", *groups])
         _add(table, trial, _span(point), values=values)
     return table
 

@@ -68,6 +68,9 @@ def connect(address: str | None) -> Iterator[Path]:
         scratch = stack.enter_context(folder)
         stack.enter_context(janitor.janitor(scratch, address))
         stack.callback(_shut_down, scratch)
+        # Ray prints its nodes' complaints to standard output, which is for results.
+        complain = _complain if address else lambda data, ignore_prefix: None
+        stack.enter_context(mock.patch("ray._private.worker.print_to_stdstream", complain))
         if address:
             try:
                 ray.init(address, **quiet)
@@ -86,6 +89,10 @@ def connect(address: str | None) -> Iterator[Path]:
                 )
         logging.getLogger("ray").setLevel(logging.CRITICAL)
         yield Path(scratch)
+
+
+def _complain(data: dict[str, Any], ignore_prefix: bool) -> None:
+    print("Ray:", *data["lines"], file=sys.stderr)
 
 
 def _shut_down(scratch: str) -> None:

@@ -123,7 +123,7 @@ class Evaluator:
 
     def rate_bounds(self, predictions: dict[str, Tensor]) -> Values:
         """The intervals of the rating errors asked for."""
-        found = {}
+        found: Values = {}
         for part, predicted in predictions.items():
             users, _, actual, _ = self._held_ratings[part]
             for spec in self._task.specs:

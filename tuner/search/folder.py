@@ -19,7 +19,7 @@ from tuner.data import DATASETS
 from tuner.errors import InputError
 from tuner.plugins import describe_metrics
 from tuner.report import tables
-from tuner.report.importance import Importance, importances
+from tuner.report.importance import Importance
 from tuner.search.plan import Plan
 from tuner.search.record import Result
 from tuner.search.stored import FORMAT, JOURNAL, Stored, read_settings
@@ -94,9 +94,10 @@ class RunFolder:
         if result.reason:
             from tuner.report.page import write_page
 
-            self.importances = importances(result, self._plan.spaces)
+            stored = Stored(self.path, self.record, result)
+            self.importances = stored.importances
             self._replace("importances.csv", tables.importance_csv(self.importances).encode())
-            self._files[write_page(Stored(self.path, self.record, result))] = None
+            self._files[write_page(stored)] = None
         if rows and result.reason:
             drawings = list(self._plan.drawings)
             if any(row.trial.model == "vnn" for row in rows):
@@ -163,6 +164,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
         "data": {
             "name": plan.data_name,
             "fingerprint": plan.task.split.fingerprint,
+            "notes": list(plan.data_notes),
             "users": train.shape[0],
             "items": train.shape[1],
             "train_pairs": train.nnz,

@@ -31,11 +31,14 @@ def janitor(scratch: str, address: str | None) -> Iterator[None]:
 
 def ray_processes(scratch: str) -> set[psutil.Process]:
     """Those of the Ray whose files lie under `scratch`, a folder that only it is given."""
-    found = set()
-    for process in psutil.process_iter(["cmdline"]):
-        flags = [word for word in process.info["cmdline"] or () if word.startswith("--")]
-        if any(f"={scratch}/session" in flag for flag in flags):
-            with suppress(psutil.NoSuchProcess):
+    found, session = set(), f"{scratch}/session"
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            words = process.cmdline()
+            ours = any(word.startswith("--") and f"={session}" in word for word in words)
+            if words and words[0].startswith("ray::"):  # it has renamed itself, but keeps its log
+                ours = any(file.path.startswith(session) for file in process.open_files())
+            if ours:
                 found |= {process, *process.children(recursive=True)}
     return found
 

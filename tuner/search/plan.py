@@ -40,6 +40,7 @@ class Plan:
     budget: Budget
     started: float  # when the time budget began, moved on by the pauses of a resumed run
     notes: Sequence[str]
+    data_notes: Sequence[str]  # what was read, dropped and split
     # Compare models: each gets equal worker seconds, or equal trials where time is no limit, and
     # its sampler works on its own front.
     fair: bool = False
@@ -101,7 +102,9 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
     else:
         notes.append(f"Budget: {budget}")
     baseline = "biases" if task.rates else "popularity"
-    return Plan(settings, loaded.name, task, goal, spaces, baseline, budget, started, notes)
+    return Plan(
+        settings, loaded.name, task, goal, spaces, baseline, budget, started, notes, loaded.notes
+    )
 
 
 def _suitable(

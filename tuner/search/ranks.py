@@ -50,6 +50,7 @@ class Leader:
 
     def _form(self) -> None:
         group, size = ray.util.get_current_placement_group(), len(self._bundles)
+        assert group
         meeting = str(Path(tempfile.mkdtemp(dir=Path.cwd()), "meeting"))
         self._followers = [
             ray.remote(_Follower)

@@ -156,7 +156,7 @@ class _Pool:
         depths = pareto.rank([trial.values for trial in older], maximise)
         violations = [sum(max(0, each) for each in trial.constraints.values()) for trial in older]
         # Among equals the later ones stay, so that the best do not freeze.
-        best = np.lexsort((-np.arange(len(older)), depths, violations))[:BEST]
+        best = np.lexsort((-np.arange(len(older)), depths, np.array(violations)))[:BEST]
         self.study = optuna.create_study(sampler=self.study.sampler, directions=self._directions)
         self.study.add_trials([*(older[index] for index in sorted(best)), *ended[-LATEST:]])
 

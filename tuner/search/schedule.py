@@ -81,7 +81,7 @@ class _Scheduler(FIFOScheduler):
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         """A worker died; a trial's own errors come back in its outcome."""
         number, asked = self._running.pop(trial.trial_id)
-        error = f"The worker was lost: {trial.get_error()}"
+        error = f"The worker was lost: {Path(trial.error_file).read_text(errors='replace')}"
         with _ending_on_error():
             self._study.lose(number, Outcome(asked, time.time() - asked, error=error))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tuner.errors import InputError
 from tuner.plugins import declare_metrics
+from tuner.report.importance import Importance, importances
 from tuner.search.goal import Goal
 from tuner.search.record import Result
 from tuner.search.space import Space
@@ -30,6 +31,10 @@ class Stored:
     @cached_property
     def spaces(self) -> list[Space]:
         return [Space.restore(each) for each in self.record["models"].values()]
+
+    @cached_property
+    def importances(self) -> list[Importance]:
+        return importances(self.result, self.spaces)
 
 
 def open_run(path: Path) -> Stored:

@@ -3,7 +3,6 @@
 import errno
 import os
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,10 +14,10 @@ from tuner.search.plan import Plan
 from tuner.search.record import BASELINE, Result, Trial
 from tuner.search.sampling import FAILURES, Proposal
 from tuner.search.steering import Steering
+from tuner.search.waiting import Waiting
 from tuner.search.worker import Job, Outcome
 
 GRACE = 3.0  # seconds after the deadline in which running trials may evaluate what they have
-ATTEMPTS = 3  # lost workers after which a trial is taken to be the cause
 
 
 class Study:
@@ -38,8 +37,7 @@ class Study:
         self._so_far: dict[int, Trial] = {}  # of running trials
         self._early: dict[int, Trial] = {}  # trials that ended before the baseline did
         self._again: list[Entry] = []  # trials that an earlier sitting left unfinished
-        self._waiting = [] if self._journal.baseline else [BASELINE]  # begun, but on no worker
-        self._losses = Counter[int]()
+        self._waiting = Waiting([] if self._journal.baseline else [BASELINE])
         self._asked = False  # for a trial, in this sitting
         self.interrupted = False
 
@@ -70,8 +68,8 @@ class Study:
 
     def ask(self, slots: int) -> Job | None:
         """The next job, or None if there is none now. A lost one may yet need running again."""
-        if self._waiting:
-            return self._job(self._waiting.pop(0), slots)
+        if (number := self._waiting.take(self._running.keys() - self._early.keys())) is not None:
+            return self._job(number, slots)
         self._reason = self._reason or self._why_end(self._asked)
         if self._reason:
             return None
@@ -107,12 +105,10 @@ class Study:
         """A job's worker or node is gone. The job runs again, unless that keeps happening."""
         if self.interrupted:
             return
-        self._losses[number] += 1
-        if self._losses[number] >= ATTEMPTS:
+        if not self._waiting.lose(number, self._running):
             self.tell(number, outcome)
             return
         self._so_far.pop(number, None)
-        self._waiting.append(number)
         self._publish()
 
     def close(self, reason: str = "") -> Result:

@@ -1,0 +1,37 @@
+"""Jobs that are begun but on no worker, and when one that was lost may run again."""
+
+from collections import Counter
+from collections.abc import Iterable, Set
+
+ATTEMPTS = 3  # lost workers after which a trial is taken to be the cause
+
+
+class Waiting:
+    """Short of memory, Ray ends the newest worker and not the largest. So a job's last attempt is
+    kept apart from every trial that may have been to blame."""
+
+    def __init__(self, numbers: list[int]) -> None:
+        self._numbers, self._losses = numbers, Counter[int]()
+        self._beside: dict[int, set[int]] = {}  # the trials under way when a job was last lost
+
+    def lose(self, number: int, begun: Iterable[int]) -> bool:
+        """Whether the job gets another attempt."""
+        self._losses[number] += 1
+        if self._losses[number] >= ATTEMPTS:
+            return False
+        self._beside[number] = set(begun)
+        self._numbers.append(number)
+        return True
+
+    def take(self, begun: Set[int]) -> int | None:
+        """A job that may run beside those of `begun` that are on workers."""
+        busy = begun - set(self._numbers)
+        for number in self._numbers:
+            if not any(self._shuns(number, other) or self._shuns(other, number) for other in busy):
+                self._numbers.remove(number)
+                return number
+        return None
+
+    def _shuns(self, number: int, other: int) -> bool:
+        last_attempt = self._losses[number] == ATTEMPTS - 1
+        return last_attempt and (other in self._beside[number] or self._losses[other] > 0)
