@@ -61,7 +61,7 @@ def test_an_interrupt_keeps_what_is_finished_and_the_run_exports(capsys):
     threading.Thread(target=interrupt).start()
     try:
         with pytest.raises(KeyboardInterrupt, match=r"open_run\('run'\)"):
-            tuner.search(shop(), models=toys("ease", "Stuck"), trials=2, **settings)
+            tuner.search(shop(), models=toys("Bowl", "Stuck"), trials=2, **settings)
         assert state() == before
     finally:
         over.set()
@@ -74,12 +74,12 @@ def test_an_interrupt_keeps_what_is_finished_and_the_run_exports(capsys):
         assert len(frame) and set(written) <= set(frame)
         measured = [column for column in written if column.startswith("val_")]
         pd.testing.assert_frame_equal(frame[measured], written[measured], check_dtype=False)
-    assert set(run.points.model) == {"ease"} and run.hypervolume > 0
+    assert set(run.points.model) == {"Bowl"} and run.hypervolume > 0
     assert run.plot("front.pdf")._repr_png_().startswith(b"\x89PNG")
     assert Path("front.pdf").read_bytes().startswith(b"%PDF")
 
     row = run.front.iloc[-1]
     model = run.export("model", trial=row.trial, point=row.point, quiet=True)
     assert model.about["retrained_val"]["aplt"] == pytest.approx(row.val_aplt)
-    assert len(model.recommend(["007", "stranger"], k=5)) == 10
+    assert len(model.recommend(["007", "stranger"])) == 40
     assert not capsys.readouterr().err

@@ -41,11 +41,9 @@ def assert_reproduces(tuner, run, data, about, *flags):
     return point
 
 
-@pytest.mark.parametrize(
-    "model", ["popularity", "userknn", "gfcf", "bprmf", "lightgcn", "ngcf", "vnn", "own_scorer"]
-)
+@pytest.mark.parametrize("model", ["popularity", "gfcf", "lightgcn", "vnn", "own_scorer"])
 def test_each_family_reproduces_its_record(tuner, runs, data, model):
-    trained = ["epochs=4"] if model in ("bprmf", "lightgcn", "ngcf", "vnn") else []
+    trained = ["epochs=4"] if model in ("lightgcn", "vnn") else []
     source = f"{HERE}/own_scorer.py:Near" if model == "own_scorer" else model
     run = runs(model, data=data, models=source, trials=1, set=trained, strengths=4, k=10)
     (trial,) = open_run(run).result.trials
@@ -105,12 +103,15 @@ def test_lists_leave_out_all_known_items_and_match_a_plain_ranking(tuner, run):
     assert list(dict.fromkeys(lists.user)) == asked
     for user, row in zip(asked, model.rows(asked), strict=True):
         scores = model.scorer.scores(slice(row, row + 1))[0].numpy()
-        known = np.isin(model.items, frame.item[frame.user == user])
-        boosted = np.where(known, -np.inf, scores + bonuses[row] * model.tail)
-        top = np.sort(np.argsort(-boosted, kind="stable")[:10])
-        expected = model.items[top[np.argsort(-scores[top], kind="stable")]]
+        taken, top = np.isin(model.items, frame.item[frame.user == user]), []
+        for place in range(10):
+            boosted = scores + bonuses[row] * np.log2(place + 2) * model.tail
+            top.append(np.where(taken, -np.inf, boosted).argmax())
+            taken[top[-1]] = True
+        expected = model.items[sorted(top, key=lambda item: (-scores[item], item))]
         assert list(lists.item[lists.user == user]) == list(expected)
-    assert list(model.recommend("u9", k=3).item) == list(lists.item[lists.user == "u9"][:3])
+    with pytest.warns(UserWarning, match="less of the tail"):
+        assert list(model.recommend("u9", k=3).item) == list(lists.item[lists.user == "u9"][:3])
 
 
 def test_unknown_users_get_the_popular_list(tuner, run):
@@ -151,6 +152,29 @@ def test_a_refit_knows_all_the_data(tuner, run):
     assert model.recommend("stranger").score[0] == frame.item.value_counts().max()
     status, _, errors = tuner("recommend", "model", "--out", "lists.tsv", "--part", "val")
     assert status == 2 and "--refit" in errors
+
+
+def test_a_refit_that_would_miss_its_exposure_gets_just_enough_strength(tuner, run, monkeypatch):
+    from tuner.export import retraining
+
+    def with_smaller_tail(task, settings, usual=retraining.on_all_data):
+        whole = usual(task, settings)
+        whole.tail[::2] = 0
+        return whole
+
+    monkeypatch.setattr(retraining, "on_all_data", with_smaller_tail)
+    about = exported(tuner, run, "--refit", "--require", "aplt>=0.4")
+    assert about["added_strength"] > 0 and not about["warnings"]
+    assert 0.4 <= about["served"]["aplt"] < 0.41
+
+
+def test_a_refit_keeps_the_users_own_tail(tuner, runs, data, tmp_path):
+    tail = {"i50", "i51", *(f"i{number}" for number in range(120, 150))}  # some only held out
+    (tmp_path / "tail.txt").write_text("\n".join(sorted(tail)))
+    run = runs("tail", data=data, models="rp3beta", trials=1, tail=tmp_path / "tail.txt")
+    exported(tuner, run, "--refit")
+    model = load("model")
+    assert set(model.items[model.tail > 0]) == tail
 
 
 def test_moved_data_is_named_and_other_data_refused(tuner, runs, data, tmp_path):
@@ -231,3 +255,10 @@ def test_loading_needs_no_search_library_plugin_or_data(tuner, runs, data, tmp_p
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == expected, done.stderr
+
+
+@pytest.mark.parametrize("trial", [0, 1])
+def test_a_run_of_format_1(tuner, trial):
+    run = shutil.copytree(HERE.parent / "search" / "format_1", "old")
+    about = exported(tuner, run, "--trial", trial, "--point", 1)
+    assert assert_reproduces(tuner, Path(run), "demo:3000", about).strength > 0

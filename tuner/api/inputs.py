@@ -128,8 +128,8 @@ def _edges(store: Any) -> pd.DataFrame:
     user, item = store.edge_index.numpy(force=True)
     columns = {
         name: value.numpy(force=True).ravel()
-        for name in store.edge_attrs()
-        if getattr(value := store[name], "shape", None) in ((len(user),), (len(user), 1))
+        for name, value in store.to_dict().items()
+        if getattr(value, "shape", None) in ((len(user),), (len(user), 1))
         and hasattr(value, "numpy")
     }
     # PyG's MovieLens keeps its ratings there. With edge_label_index, they are of other edges.

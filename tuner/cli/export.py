@@ -11,9 +11,9 @@ def export(settings: ExportSettings, as_json: bool) -> None:
 
     about = making.export(settings, say)
     line = say if as_json else show
+    conditions = [Constraint.parse(each).metric for each in about["conditions"]]
+    names = [name for name in [*about["objectives"], *conditions] if name in about["val"]]
     if not as_json:
-        conditions = [Constraint.parse(each).metric for each in about["conditions"]]
-        names = [*about["objectives"], *conditions]
         parts = {"recorded val": "val", "recorded test": "test", "as served": "served"}
         show_metrics(
             {
@@ -23,9 +23,14 @@ def export(settings: ExportSettings, as_json: bool) -> None:
             }
         )
     if about["reproduced"]:
-        line("The export reproduces its recorded validation values.")
+        checked = [f"{n} {v:.4g}" for n, v in about["retrained_val"].items() if n in names]
+        line(
+            f"The export reproduces its recorded validation values: {', '.join(checked) or 'all'}."
+        )
     if about["refit"]:
         line("The recorded values are from before the refit, which leaves no data to measure on.")
+    if added := about["added_strength"]:
+        line(f"The strength was raised by {added:.3g}, so that the refitted lists meet their APLT.")
     for warning in about["warnings"]:
         complain(f"Warning: {warning}")
     folder = shlex.quote(str(settings.out))

@@ -4,14 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from tuner.export import exposure
 from tuner.export.choice import missed
 from tuner.export.recommender import Recommender
 from tuner.search.goal import Constraint
 from tuner.search.task import Task
 from tuner.search.trial import evaluate_lists
-from tuner_metrics import parse_metric
 
 TOLERANCE = 1e-5  # as a share of the value
 
@@ -37,17 +35,19 @@ def check(model: Recommender, task: Task, conditions: Sequence[Constraint]) -> d
         )
     if unmet := missed(conditions, recorded | measured):
         warnings.append(f"On validation it misses {' and '.join(map(str, unmet))}.")
-    exposure = _exposure(model, [*about["objectives"], *(each.metric for each in conditions)])
+    names, served = [*about["objectives"], *(each.metric for each in conditions)], {}
+    if any(map(exposure.is_exposure, names)):
+        served = exposure.measure(model.lists(model.users)[0], model.tail, about["k"], names)
     warnings += [
-        f"The lists that it serves have {each.metric} {exposure[each.metric]:.4f}, which misses "
+        f"The lists that it serves have {each.metric} {served[each.metric]:.4f}, which misses "
         f"{each}. Export again with a margin in --require."
-        for each in missed([each for each in conditions if each.metric in exposure], exposure)
+        for each in missed([each for each in conditions if each.metric in served], served)
         if each not in unmet
     ]
     return {
         "reproduced": None if about["refit"] else not changed,
         "retrained_val": measured,
-        "served": exposure,
+        "served": served,
         "warnings": warnings,
     }
 
@@ -58,17 +58,3 @@ def _validation(model: Recommender, task: Task) -> dict[str, float]:
         evaluator = task.evaluator("cpu")
         values |= evaluator.rate(evaluator.predictions(model.scorer))["val"]
     return {name: value for name, value in values.items() if math.isfinite(value)}
-
-
-def _exposure(model: Recommender, metrics: Sequence[str]) -> dict[str, float]:
-    """APLT of the lists as served, which mask more than validation does. It needs no truth."""
-    cutoffs = {name: spec.cutoff for name in metrics if (spec := parse_metric(name)).name == "aplt"}
-    if not cutoffs:
-        return {}
-    items, _ = model.lists(model.users)
-    exposure = {}
-    for name, cutoff in cutoffs.items():
-        top = items[:, : cutoff or model.about["k"]]
-        lengths, in_tail = (top >= 0).sum(1), np.append(model.tail, 0)[top].sum(1)
-        exposure[name] = float(np.mean(in_tail / lengths.clip(min=1)))
-    return exposure

@@ -37,11 +37,8 @@ def write_lists(settings: RecommendSettings, say: Callable[[str], None]) -> dict
     unknown = users[model.rows(users) < 0]
     if len(unknown):
         say(f"Unknown users, who get the popular list: {len(unknown):,}, as {unknown[0][:40]!r}")
-    if items.shape[1] < min(about["k"], len(model.items)) and about["reranked"]:
-        say(
-            f"These are the first {items.shape[1]} of lists that were re-ranked for "
-            f"{about['k']}, so they hold less of the tail than was recorded."
-        )
+    if caution := model.caution(settings.k):
+        say(caution)
     return {"users": len(users), "unknown_users": len(unknown), "rows": int((items >= 0).sum())}
 
 

@@ -53,9 +53,11 @@ def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None
     with _filling(asked.out) as scratch:
         say(f"Training {describe(about)}, on {'all the data' if asked.refit else 'train'}")
         try:
-            saved.write(scratch, retraining.retrain(model, task, ctx, row.point, about))
+            contents = retraining.retrain(model, task, ctx, row.point, conditions, about)
         except FloatingPointError as error:
             raise SearchError(f"{row.trial.model} failed: {error}. Export another point.") from None
+        saved.write(scratch, contents)
+        del contents  # or the check would hold the model twice
         written = load(scratch)
         about = written.about | checking.check(written, task, conditions)
         saved.write_about(scratch, about)
@@ -112,6 +114,7 @@ def _about(
         "epoch": point.epoch,
         "strength": point.strength,
         "group_strengths": list(point.group_strengths),
+        "flat": point.flat,
         "objectives": list(stored.result.goal.objectives),
         "conditions": [str(each) for each in conditions],
         "run_key": stored.record["key"],

@@ -10,7 +10,7 @@ import tuner
 import tuner_metrics
 import tuner_models
 from tuner.errors import SearchError
-from tuner.search.mirror import ENVIRONMENT, IMPATIENCE, without_secrets
+from tuner.search.mirror import Store, without_secrets
 
 # What loading imports. The model carries tuner's own code, so no index is asked for that.
 REQUIREMENTS = (
@@ -27,16 +27,17 @@ REQUIREMENTS = (
 
 def log_model(folder: Path, about: dict[str, Any]) -> str:
     """Log to the store that searches use, and return the model's address in it."""
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path('mlflow.db').resolve()}"
+    store = Store()
     # Else MLflow would add the files of whichever uv project the current folder holds.
-    os.environ.update(IMPATIENCE | dict(os.environ) | ENVIRONMENT, MLFLOW_UV_AUTO_DETECT="false")
+    os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
+    os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
     try:
-        return _log(folder, about, uri)
+        return _log(folder, about, store.uri)
     except Exception as error:
-        cause = without_secrets(" ".join(repr(error).split()), uri)[:300]
         raise SearchError(
-            f"The export in {folder} is whole, but MLflow at {without_secrets(uri, uri)} did not "
-            f"take it: {cause}. Check MLFLOW_TRACKING_URI, and export to a new folder."
+            f"The export in {folder} is whole, but MLflow at "
+            f"{without_secrets(store.uri, store.uri)} did not take it: {store.fault(error)}. "
+            "Check MLFLOW_TRACKING_URI, and export to a new folder."
         ) from None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +56,8 @@ class Recommender:
 
         asked = self.users if users is None else np.array([*dict.fromkeys(as_ids(users))], object)
         items, scores = self.lists(asked, k, part)
+        if caution := self.caution(k):
+            warnings.warn(caution, stacklevel=2)
         listed = items >= 0
         frame = {"user": asked[listed.nonzero()[0]], "item": self.items[items[listed]]}
         return pd.DataFrame(frame | {"score": scores[listed]})
@@ -81,6 +84,16 @@ class Recommender:
                     table = self.scorer.ratings(span).numpy()
                     predicted[some] = table[rows[some] - span.start, columns[some]]
         return predicted.clip(*self.about["ratings"])
+
+    def caution(self, k: int | None) -> str:
+        """What to tell someone who asks for lists of this length, if anything."""
+        whole = min(self.about["k"], len(self.items))
+        if k is None or k >= whole or not self._bonuses.any():
+            return ""
+        return (
+            f"These are the first {k} of lists that were re-ranked for {whole} items, so they "
+            f"hold less of the tail than was recorded. To set a target for {k}, search with k={k}."
+        )
 
     def rows(self, users: Iterable[str]) -> np.ndarray:
         """Each user's index in `users`, or -1."""
@@ -111,7 +124,7 @@ class Recommender:
             mask = ops.Sparse.from_scipy(self._mask(part)[rows])
             ranker = self._rankers[length]
             (found,) = ranker.candidates(lambda block: self._scores(rows[block]), [mask])
-        return found.lists(torch.from_numpy(self._bonuses[rows])[None], k)
+        return found.lists(torch.from_numpy(self._bonuses[rows])[None], k, self.about["flat"])
 
     def _scores(self, rows: np.ndarray) -> Tensor:
         """A scorer takes slices, so these ascending rows are scored in runs of neighbours."""

@@ -1,5 +1,6 @@
 """Train a point again, and gather what serving it needs. A search keeps no fitted model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tuner.data import read_tail
-from tuner.export import shortlist
+from tuner.export import exposure, shortlist
 from tuner.export.saved import Contents
-from tuner.search.point import Point
+from tuner.search.goal import Constraint
+from tuner.search.point import Point, Reranking
 from tuner.search.task import Task
 from tuner.search.trial import scorer_at
 from tuner.settings import SearchSettings
@@ -20,16 +22,28 @@ from tuner_models.scorers import Deferred
 
 
 def retrain(
-    model: Model, task: Task, ctx: Context, point: Point, about: dict[str, Any]
+    model: Model,
+    task: Task,
+    ctx: Context,
+    point: Point,
+    conditions: Sequence[Constraint],
+    about: dict[str, Any],
 ) -> Contents:
     split, longest = task.split, MAX_CUTOFF
     ratings = [float(split.train.data.min()), float(split.train.data.max())] if task.rates else None
-    bonuses = np.zeros(len(split.users))
     with ops.selected(ctx.device):
         scorer = scorer_at(model, task, ctx, point.epoch)
         evaluator = task.evaluator(ctx.device)
         candidates = evaluator.candidates(scorer)["val"]  # which also refuses a diverged fit
-        bonuses[:] = evaluator.bonuses(candidates, [point.reranking])[0].numpy(force=True)
+        own, unit = (evaluator.bonuses(candidates, [r]) for r in (point.reranking, Reranking(1.0)))
+
+        def lists_with(added: float) -> np.ndarray:
+            return candidates.lists(own + added * unit, task.k, point.flat)[0][0].numpy(force=True)
+
+        # A refit moves the scores and the tail, so the same strength may fall short of its target.
+        targets = conditions if about["refit"] else ()
+        added = exposure.strength_to_add(lists_with, task.tail, task.k, targets)
+        bonuses = (own + added * unit)[0].numpy(force=True)
         while type(scorer) is Deferred:
             scorer = scorer._built
         if type(scorer) not in shortlist.BUILT_IN:
@@ -41,7 +55,7 @@ def retrain(
         "length": task.length,
         "longest": longest,
         "protocol": task.protocol,
-        "reranked": bool(bonuses.any()),
+        "added_strength": added,
         "ratings": ratings,
         "device": ctx.device,
     }
