@@ -75,6 +75,9 @@ def test_hovering_shows_a_points_command_and_clicking_keeps_it(show, tmp_path):
     assert any(text.startswith("</script><b>x</b>&a") for text in legend)
     assert page.locator("#groups .xtick").all_text_contents() == ["<i>a</i>&lt;", "10"]
 
+    whiskers = page.evaluate("document.getElementById('front').data.flatMap((trace) => trace.y)")
+    assert pytest.approx(point.bounds["high_val_ndcg"], rel=1e-5) in whiskers
+
     page.click("text=Test")
     expect(page.locator("tr.chosen:visible").first).to_contain_text(f"{point.test['ndcg']:.4f}")
     drawn_at = page.evaluate("document.getElementById('front').data.at(-1).y")
@@ -95,4 +98,4 @@ def test_a_comparison_on_one_objective_has_a_row_for_each_run(show, tmp_path):
     expect(page.locator("#front .ytick")).to_have_count(3)
     assert set(page.locator("#front .ytick").all_text_contents()) == trials.keys()
     assert page.locator("#progress .legendtext").all_text_contents() == ["old", "new"]
-    assert page.locator("#groups .legendtext").count() == 3  # two runs and the baseline
+    assert page.locator("#groups .legendtext").count() == 2  # the old run has no groups

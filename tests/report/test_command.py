@@ -7,16 +7,20 @@ from pathlib import Path
 import pytest
 
 from tests.cli.conftest import tuner  # noqa: F401 (a fixture)
-from tests.report.runs import body_of, payload_of
-from tests.search.driving import plan_for, sitting, toys
+from tests.report.runs import body_of, payload_of, point
+from tests.search.driving import plan_for, pretend, sitting, toys
 from tuner.report import paper
+from tuner.search.worker import Outcome
 
 # ruff: noqa: F811
 
 
-def search(out, **flags):
+WIDE = Outcome(0.0, 1.0, (point({"ndcg": 0.1, "coverage": 9.0}),))
+
+
+def search(out, work=pretend, **flags):
     flags = {"models": toys("Bowl", "Raises"), "trials": 6} | flags
-    return sitting(plan_for(out=out, **flags)).result
+    return sitting(plan_for(out=out, **flags), work=work).result
 
 
 @pytest.fixture
@@ -71,6 +75,13 @@ def test_runs_that_do_not_compare_are_refused_by_name(tuner, flags, named):
     status, _, errors = tuner("report", "one", "other")
     assert status == 2 and "one and other differ in" in errors and named in errors
     assert not Path("comparison").exists()
+
+
+def test_a_run_that_lacks_the_first_ones_objective_is_refused(tuner):
+    search("one", trials=1, objectives="ndcg,coverage", work=lambda *given: WIDE)
+    search("other", trials=1)
+    status, _, errors = tuner("report", "one", "other")
+    assert status == 2 and "other has points with no coverage" in errors
 
 
 def test_wrong_input_is_named_and_nothing_is_overwritten(tuner, no_plots):

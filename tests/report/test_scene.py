@@ -74,8 +74,8 @@ def test_the_table_of_models_has_each_ones_best_and_its_own_hypervolume(tmp_path
     table = summary.model_table(scene, "val")
     assert table.titles == ["Trials", "On the front", "Hypervolume", "nDCG@20", "APLT@20"]
     assert [[*line.names, *(cell.text for cell in line.cells)] for line in table.lines] == [
-        ["ease", "2", "2", "0.22", "0.5000", "0.2000"],  # 0.5 × 0.2 + 0.4 × 0.3
-        ["gfcf", "1", "0", "0.09", "0.3000", "0.3000"],
+        ["ease", "2", "2", "0.2200", "0.5000", "0.2000"],  # 0.5 × 0.2 + 0.4 × 0.3
+        ["gfcf", "1", "0", "0.09000", "0.3000", "0.3000"],
         ["Baseline (popularity)", "", "", "", "0.0400", "0.0400"],
     ]
     assert table.lines[0].cells[-1].margin == "0.0200"

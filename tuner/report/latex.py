@@ -1,4 +1,4 @@
-"""A report's tables for a paper. They need the booktabs package and no other."""
+"""A report's tables for a paper. They need the packages booktabs and graphicx."""
 
 from collections.abc import Iterable
 
@@ -57,29 +57,33 @@ def _table(scene: Scene, table: summary.Table, caption: str, label: str) -> str:
     }
     rows = []
     for line in table.lines:
-        cells = [
-            c.text + f"{{\\scriptsize$\\,\\pm${c.margin}}}" * bool(c.margin) for c in line.cells
-        ]
+        cells = map(_number, line.cells, table.margins)
         rows += [r"\midrule"] * (line.spot == scene.baseline)
         rows.append(_row([*map(escape, line.names), *cells]))
-    if table.has_margins:
+    if any(table.margins):
         caption += r" $\pm$ is half the width of a 95\% bootstrap interval."
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs,graphicx}.",
         r"\begin{table}",
         r"\centering\small",
         f"\\caption{{{caption}}}",
         f"\\label{{tab:{label}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         f"\\begin{{tabular}}{{{'l' * len(table.names)}{'r' * len(table.titles)}}}",
         r"\toprule",
         _row(escape(title) + arrows.get(title, "") for title in (*table.names, *table.titles)),
         r"\midrule",
         *rows,
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _number(cell: summary.Cell, room: str) -> str:
+    margin = f"{{\\scriptsize$\\,\\pm${cell.margin or room}}}" if room else ""
+    return cell.text + (margin if cell.margin or not room else f"\\phantom{margin}")
 
 
 def _row(cells: Iterable[str]) -> str:

@@ -55,8 +55,6 @@ def render(runs: Mapping[str, Stored], scene: Scene) -> str:
         loader=PackageLoader("tuner.report", "assets"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     assets = files("tuner.report") / "assets"
@@ -67,11 +65,12 @@ def render(runs: Mapping[str, Stored], scene: Scene) -> str:
         count=count,
         tables=tables,
         numbers=numbers,
-        outcomes=summary.outcomes(scene),
+        outcomes={part: summary.outcomes(scene, part) for part in scene.parts},
         influence={name: summary.influence(stored) for name, stored in runs.items()},
         failures=summary.failures(scene),
         failed=sum(len(result.having("failed")) for result in scene.results.values()),
         protocol=summary.protocol(first) | summary.glossary(scene),
+        notes=first.record["data"].get("notes", ()),
         searches={name: summary.search(stored) for name, stored in runs.items()},
         ranges={name: summary.ranges(stored) for name, stored in runs.items()},
         payload=payload(runs, scene, numbers),
@@ -121,7 +120,7 @@ def payload(
                 "run": list(runs).index(run),
                 "number": trial.number,
                 "model": trial.model,
-                "settings": [[key, labels.setting(value)] for key, value in trial.params.items()],
+                "settings": _spelt(trial.params),
             }
             for run, trial in trials
         ],
@@ -134,6 +133,7 @@ def payload(
                 "name": each.name,
                 "label": labels.short(each.name),
                 "colour": each.colour,
+                "minor": each.minor,
                 "front": numbered(each.front),
                 "lines": [[axes, numbered(line)] for axes, line in each.lines.items()],
             }
@@ -170,16 +170,20 @@ def _metric(name: str, scene: Scene) -> dict[str, str]:
 
 def _point(spot: Spot, scene: Scene, keys: list[str], metrics: list[str]) -> dict[str, Any]:
     point = spot.point
+    used = {
+        "epoch": point.epoch,
+        "strength": 0 if point.group_strengths else point.strength,
+        "strength by group": point.group_strengths,
+    }
     found: dict[str, Any] = {
         "place": spot.place,
-        "epoch": point.epoch,
-        "strength": summary.strength(spot),
+        "used": _spelt({key: value for key, value in used.items() if value}),
     }
     for part in scene.parts:
         values = spot.values(part)
         found[part] = [_rounded(values.get(key)) for key in keys]
     if point.facts:
-        found["facts"] = [[key, labels.setting(value)] for key, value in point.facts.items()]
+        found["facts"] = _spelt(point.facts)
     if point.bounds:
         kept = (key for key in point.bounds if key.split("_", 2)[2] in metrics)
         found["bounds"] = {key: _rounded(point.bounds[key]) for key in kept}
@@ -189,6 +193,10 @@ def _point(spot: Spot, scene: Scene, keys: list[str], metrics: list[str]) -> dic
     ]:
         found["misses"] = missed
     return found
+
+
+def _spelt(settings: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(key, labels.setting(value)) for key, value in settings.items()]
 
 
 def _rounded(value: float | None) -> float | None:

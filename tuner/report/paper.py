@@ -73,16 +73,17 @@ def _progress(scene: Scene) -> Figure:
 
 def _bars(scene: Scene, part: str, columns: Mapping[str, str]) -> tuple[Figure, Axes]:
     figure, (axes,) = canvas(*SIZE)
-    places, width = np.arange(len(columns)), 0.75 / len(scene.compared)
-    for at, (spot, _, colour) in enumerate(scene.compared):
+    bars = [bar for bar in scene.compared if columns.keys() & bar[0].values(part).keys()]
+    places, width = np.arange(len(columns)), 0.75 / max(1, len(bars))
+    for at, (spot, _, colour) in enumerate(bars):
         heights = [spot.values(part).get(key, np.nan) for key in columns]
         axes.bar(places - 0.375 + (at + 0.5) * width, heights, width, color=colour)
     texts = [literal(name).replace(" (", "\n(") for name in columns.values()]
     crowded = len(texts) * max(len(line) for text in texts for line in text.split("\n")) > 80
     axes.set_xticks(places, texts, fontsize=9, rotation=90 * crowded)
     axes.grid(False, axis="x")
-    names = [literal(name) for _, name, _ in scene.compared]
-    across = 1 if scene.several else 3
+    names = [literal(name) for _, name, _ in bars]
+    across = 1 if scene.several else 2 if len(bars) == 4 else 3
     figure.legend(
         axes.containers, names, loc="outside upper center", ncols=across, frameon=False, fontsize=9
     )

@@ -18,6 +18,7 @@ from tuner.search.budget import count
 from tuner.search.record import Result
 
 MARKERS = "osD^vPX"
+DASHES = ("--", ":")
 STAR: dict[str, Any] = {"color": labels.INK, "marker": "*", "markersize": 11}
 PANELS = {1: (1, 1, 7.5, 4.8), 2: (1, 1, 7.5, 5.2), 3: (1, 3, 13.0, 4.6), 4: (2, 3, 13.0, 8.2)}
 
@@ -54,7 +55,7 @@ def fronts(scene: Scene, part: str, scale: float = 1.0) -> Figure:
             _pair(axes, scene, part, x, y)
             axes.set(xlabel=titles[x], ylabel=titles[y])
     for axes in panels:
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     entries = [
         (each.name, _style(scene, each) | {"markersize": 6 if each.front else 3})
         for each in scene.series * (len(names) > 1)
@@ -97,7 +98,10 @@ def literal(text: str) -> str:
 def _style(scene: Scene, series: Series) -> dict[str, Any]:
     """Colour marks what is feasible."""
     colour = series.colour if any(scene.fronts.values()) else labels.GREY
-    return {"color": colour, "marker": MARKERS[scene.series.index(series) % len(MARKERS)]}
+    place = scene.series.index(series)
+    if series.minor and len(scene.goal.objectives) > 1:
+        return {"color": colour, "marker": "", "linestyle": DASHES[place % len(DASHES)]}
+    return {"color": colour, "marker": MARKERS[place % len(MARKERS)]}
 
 
 def _values(spots: Sequence[Spot], part: str, name: str) -> np.ndarray:
@@ -125,7 +129,8 @@ def _pair(axes: Axes, scene: Scene, part: str, x: str, y: str) -> None:
             faint = {"colors": style["color"], "alpha": 0.4, "linewidths": 0.9}
             axes.vlines(at(listed)[0], *_whiskers(listed, part, y), **faint)
             axes.hlines(at(listed)[1], *_whiskers(listed, part, x), **faint)
-        axes.scatter(*at(series.front), s=26, edgecolors="white", lw=0.4, zorder=3, **style)
+        if series.front:
+            axes.scatter(*at(series.front), s=26, edgecolors="white", lw=0.4, zorder=3, **style)
     for each in scene.goal.constraints:
         if each.metric in (x, y):
             draw = axes.axvline if each.metric == x else axes.axhline

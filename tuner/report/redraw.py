@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -142,17 +143,18 @@ def _difference(*records: Mapping[str, Any]) -> str:
     for name in "protocol", "k":
         if text := both("settings", name):
             return f"--{name} ({text})"
-    return next((f"the content of --{n}" for n in ("groups", "tail") if both("data", n)), "")
+    known = (n for n in ("groups", "tail") if all(each["data"].get(n) for each in records))
+    return next((f"the content of --{name}" for name in known if both("data", name)), "")
 
 
 def _check_measured(runs: Sequence[Stored]) -> None:
     first, *others = runs
     for stored in others:
-        measured = {name for row in stored.result.rows() for name in row.point.val}
         for name in first.result.goal.objectives:
-            if measured and name not in measured:
+            values = (row.point.val.get(name, math.nan) for row in stored.result.rows())
+            if not all(map(math.isfinite, values)):
                 raise InputError(
-                    f"{stored.path} did not measure {name}, and runs are compared on the "
+                    f"{stored.path} has points with no {name}, and runs are compared on the "
                     f"objectives of the first, {first.path}. Name another run first, or report "
                     "them one at a time."
                 )

@@ -17,9 +17,11 @@ from tuner.search.front import matrix
 from tuner.search.point import Point
 from tuner.search.record import Result, Row, Trial
 from tuner_metrics import pareto, parse_metric
+from tuner_models import MODELS
 
 MOST_OTHERS = 1200  # dominated points in the background
 MOST_ON_A_LINE = 60
+PROMINENT = 6  # series that are never minor
 
 
 class Spot(NamedTuple):
@@ -54,6 +56,7 @@ class Series:
     front: list[Spot]  # its share of a run's front
     # Its own front in each pair of objectives, or its best point where there is one objective.
     lines: dict[tuple[str, ...], list[Spot]]
+    minor: bool  # one of many built-in models off the front, which would crowd the plot
 
 
 class Scene:
@@ -65,21 +68,19 @@ class Scene:
         self.fronts = {run: [Spot.of(run, row) for row in r.front] for run, r in results.items()}
         baselines = (Spot.of(run, r.baseline) for run, r in results.items() if r.baseline)
         self.baseline = max(baselines, key=lambda spot: len(spot.point.val), default=None)
-        spots = [
+        self._spots = spots = [
             Spot(run, trial, place)
             for run, result in results.items()
             for trial in sorted((*result.trials, *result.running), key=lambda trial: trial.number)
             for place in range(len(trial.points))
         ]
-        merit = self.merit(spots)
-        measured = np.isfinite(merit).all(axis=1)
-        self._spots, self._merit = [spots[at] for at in np.flatnonzero(measured)], merit[measured]
+        self._merit = self.merit(spots)
         # Where nothing meets a run's constraints, its models are still worth comparing.
         goals = {run: result.goal for run, result in results.items() if result.front}
         self._eligible = np.array(
             [not (run in goals and goals[run].violation(t.points[at].val)) for run, t, at in spots],
             dtype=bool,
-        )[measured]
+        )
 
     @property
     def size(self) -> int:
@@ -133,8 +134,9 @@ class Scene:
                 shares[self.name_of(spot)].append(spot)
         # Those on the front come first, and so get the colours that are easiest to tell apart.
         names = sorted(members, key=lambda name: not (self.several or shares[name]))
+        minor = {n for n in names[PROMINENT:] if n in MODELS and not (self.several or shares[n])}
         return [
-            Series(name, colour, shares[name], self._lines(members[name]))
+            Series(name, colour, shares[name], self._lines(members[name]), name in minor)
             for name, colour in zip(names, cycle(labels.COLOURS))
         ]
 

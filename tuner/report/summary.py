@@ -1,12 +1,12 @@
 """A report's tables as plain text, which the page and LaTeX each escape in their own way."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import NamedTuple
 
 from tuner.data.options import DataOptions
-from tuner.report.importance import importances
 from tuner.report.scene import Scene, Spot
 from tuner.report.tables import figure
 from tuner.search.budget import Budget, count, duration
@@ -18,6 +18,7 @@ from tuner_metrics import parse_metric
 
 MOST_CAUSES = 20
 TRACEBACK = 4000  # characters, from its end
+_SPLIT_NOTE = r"Split \((.*?)\): "
 _HELD_OUT = {"random": " at random", "time": " by time", "global-time": " at one moment in time"}
 
 
@@ -38,8 +39,10 @@ class Table(NamedTuple):
     lines: list[Line]
 
     @property
-    def has_margins(self) -> bool:
-        return any(cell.margin for line in self.lines for cell in line.cells)
+    def margins(self) -> list[str]:
+        """One of each column's margins. A cell with none leaves room for it, so digits align."""
+        columns = zip(*(line.cells for line in self.lines), strict=True)
+        return [max(cell.margin for cell in column) for column in columns]
 
 
 class Failure(NamedTuple):
@@ -55,7 +58,7 @@ class Failure(NamedTuple):
 
 def front_table(scene: Scene, part: str) -> Table:
     rows = {
-        spot: [str(spot.trial.number), str(spot.point.epoch or ""), strength(spot)]
+        spot: [str(spot.trial.number), str(spot.point.epoch or ""), _strength(spot)]
         for spot in scene.listed
     }
     return _table(scene, part, ["Trial", "Epoch", "Strength"], rows)
@@ -71,14 +74,14 @@ def model_table(scene: Scene, part: str) -> Table:
     on_front = Counter((s.run, s.trial.model) for front in scene.fronts.values() for s in front)
     for key, own in scene.by_model.items():
         volume = hypervolume(goal, (spot.point for spot in own), part, reference)
-        rows[own[0]] = [f"{trials[key]:,}", f"{on_front[key]:,}", f"{volume:.4g}"]
+        rows[own[0]] = [f"{trials[key]:,}", f"{on_front[key]:,}", f"{volume:#.4g}"]
     titles = ["Trials", "On the front", "Hypervolume"]
     return _table(scene, part, titles if len(goal.objectives) > 1 else titles[:1], rows)
 
 
-def strength(spot: Spot) -> str:
-    point = spot.point
-    return " / ".join(f"{each:.3g}" for each in point.group_strengths or [point.strength])
+def _strength(spot: Spot) -> str:
+    each = spot.point.group_strengths or [spot.point.strength]
+    return " to ".join(dict.fromkeys(f"{end(each):.3g}" for end in (min, max)))
 
 
 def _table(scene: Scene, part: str, titles: list[str], rows: Mapping[Spot, list[str]]) -> Table:
@@ -106,7 +109,7 @@ def _measured(scene: Scene, spot: Spot, part: str) -> Iterable[Cell]:
         yield Cell(figure(spot.values(part).get(name)), margin)
 
 
-def outcomes(scene: Scene) -> dict[str, dict[str, str]]:
+def outcomes(scene: Scene, part: str) -> dict[str, dict[str, str]]:
     """Each run's headline figures."""
     found = {}
     for run, result in scene.results.items():
@@ -120,19 +123,17 @@ def outcomes(scene: Scene) -> dict[str, dict[str, str]]:
             scene.goal.objectives, scene.merit(scene.fronts[run]).T, strict=True
         ):
             if len(column):
-                best = scene.fronts[run][column.argmax()].point.val.get(name)
+                best = scene.fronts[run][column.argmax()].values(part).get(name)
                 found[run][f"Best {scene.title(name)}"] = figure(best)
         if scene.several and run in scene.progress and len(scene.goal.objectives) > 1:
-            for part in scene.parts:
-                title = "Hypervolume" if part == "val" else "Hypervolume on test"
-                found[run][title] = f"{result.hypervolume(part):.4g}"
+            found[run]["Hypervolume"] = f"{result.hypervolume(part):#.4g}"
     return found
 
 
 def influence(stored: Stored) -> dict[str, dict[str, dict[str, float]]]:
     """Shares by model, hyperparameter and objective; the weightiest hyperparameter first."""
     shares: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    for each in importances(stored.result, stored.spaces):
+    for each in stored.importances:
         shares[each.model][each.parameter][each.objective] = each.share
     return {
         model: dict(sorted(rows.items(), key=lambda row: -sum(row[1].values())))
@@ -163,12 +164,13 @@ def protocol(stored: Stored) -> dict[str, str]:
         if name not in ("data", "seed", "split", "split_by")
         and settings.get(name, field.default) != field.default
     ]
+    asked = settings["split"] + _HELD_OUT.get(settings.get("split_by"), "")
+    said = (match[1] for note in data.get("notes", ()) if (match := re.match(_SPLIT_NOTE, note)))
     return {
         "Data": data["name"],
         "Train part": f"{count(data['users'], 'user')}, {count(data['items'], 'item')}, "
         + count(data["train_pairs"], "interaction"),
-        "Split": f"{settings['split']}{_HELD_OUT.get(settings.get('split_by'), '')}, "
-        "unless the data came split",
+        "Split": next(said, f"{asked}, unless the data came split"),
         "Read with": " ".join(chosen) or "the default options",
         "Seed": str(settings["seed"]),
         "Fingerprint": data["fingerprint"],

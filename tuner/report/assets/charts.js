@@ -7,7 +7,8 @@ function drawBars(id, columns, yaxis, shapes = []) {
   if (!points.some(([point]) => point === state.chosen)) {
     points.unshift([state.chosen, "Chosen point", "#d1344b"]);
   }
-  const traces = points.map(([point, name, color]) => ({
+  const measured = points.filter(([point]) => columns.some(([key]) => valueOf(point, key) !== null));
+  const traces = measured.map(([point, name, color]) => ({
     type: "bar",
     name: plain(name),
     x: columns.map((_, place) => place),
@@ -22,8 +23,8 @@ function drawBars(id, columns, yaxis, shapes = []) {
 function drawShares() {
   const part = report.parts[state.part];
   drawBars("groups", report.groups, axis(`nDCG on ${part}`, { hoverformat: ".4f" }));
-  const fifth = across("y", 0.2, 0.2, { layer: "above", line: { color: grey, width: 1, dash: "dot" } });
-  const slots = axis(`Share of list slots on ${part}`, { tickformat: ".0%", hoverformat: ".1%" });
+  const fifth = across("y", 1 / report.bands.length, "dot");
+  const slots = axis(`List slots on ${part}`, { tickformat: ".0%", hoverformat: ".1%" });
   drawBars("bands", report.bands, slots, [fifth]);
 }
 

@@ -64,11 +64,14 @@ function plot(id, traces, layout) {
   return Plotly.react(id, traces, { ...calm, ...layout }, config);
 }
 
+// A line breaks between flags, never within one.
 function exportCommand(id) {
   const { run, number } = trialOf(id);
   const { place } = report.points[id];
   const out = number < 0 ? "model-baseline" : `model-${number}-${place}`;
-  return `tuner export ${report.runs[run].folder} --trial ${number} --point ${place} --out ${out}`;
+  const flags = [`--trial ${number}`, `--point ${place}`, `--out ${out}`];
+  const whole = flags.flatMap((flag) => [" ", element("span", "", flag)]);
+  return element("code", "", `tuner export ${report.runs[run].folder}`, ...whole);
 }
 
 // A point's values, settings and command; `fully` adds its intervals.
@@ -96,12 +99,7 @@ function describe(id, fully) {
   );
   const titles = parts.map((part) => element("th", "number", report.parts[part]));
   // What a fit found, such as the λ it used, replaces what it was given.
-  const settings = new Map([
-    ...(point.epoch ? [["epoch", String(point.epoch)]] : []),
-    ...(point.strength === "0" ? [] : [["strength", point.strength]]),
-    ...trial.settings,
-    ...(point.facts ?? []),
-  ]);
+  const settings = new Map([...point.used, ...trial.settings, ...(point.facts ?? [])]);
   const spelt = [...settings].map(([key, text]) => element("span", "", `${key} `, element("b", "", text)));
   const noise = report.metrics.flatMap(({ name, title }) => {
     const floor = fully ? boundOf(id, "noise", name) : null;
@@ -113,6 +111,6 @@ function describe(id, fully) {
     element("table", "", element("tr", "", element("th", ""), ...titles), ...rows),
     ...noise,
     element("p", "settings", ...spelt),
-    element("code", "", exportCommand(id)),
+    exportCommand(id),
   ];
 }

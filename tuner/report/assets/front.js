@@ -18,28 +18,24 @@ function marks(ids, style) {
   const solid = state.view === "3";
   const trace = { type: solid ? "scatter3d" : "scatter", mode: "markers", hoverinfo: "none", ...style };
   for (const key of shownAxes()) trace[key] = ids.map((id) => coordinate(id, state[key]));
-  if (solid) trace.marker = { ...trace.marker, size: trace.marker.size * 0.6 };
-  return { customdata: ids, showlegend: false, ...trace };
+  if (solid && trace.marker) trace.marker = { ...trace.marker, size: trace.marker.size * 0.6 };
+  return { customdata: [...ids], showlegend: false, ...trace };
 }
 
-// Whiskers on every point of a long front would hide it.
+// As broken lines, since plotly's own error bars break hovering in 3-D.
 function whiskers(ids, colour) {
-  const trace = marks(ids, { marker: { size: 1, color: colour }, opacity: 0.45, hoverinfo: "skip" });
-  for (const key of shownAxes().filter((key) => state[key] !== ROWS)) {
-    const reach = (end, sign) =>
-      ids.map((id) => {
-        const bound = boundOf(id, end, state[key]);
-        return bound === null ? 0 : sign * (bound - valueOf(id, state[key]));
-      });
-    trace[`error_${key}`] = {
-      type: "data",
-      symmetric: false,
-      array: reach("high", 1),
-      arrayminus: reach("low", -1),
-      color: colour,
-      thickness: 1.2,
-      width: 0,
-    };
+  const hoverinfo = state.view === "3" ? "none" : "skip"; // there a whisker can cover its point
+  const trace = marks([], { mode: "lines", line: { color: colour, width: 1.3 }, opacity: 0.5, hoverinfo });
+  for (const id of ids) {
+    for (const along of shownAxes()) {
+      const ends = ["low", "high"].map((end) => boundOf(id, end, state[along]));
+      if (ends.includes(null)) continue;
+      trace.customdata.push(id, id, id);
+      for (const key of shownAxes()) {
+        const middle = coordinate(id, state[key]);
+        trace[key].push(...(key === along ? ends : [middle, middle]), null);
+      }
+    }
   }
   return trace;
 }
@@ -57,36 +53,40 @@ function seriesTraces(series, place) {
   });
   const size = state.y === ROWS ? 12 : onFront.size > 150 ? 7 : 9;
   const best = marks(front, { marker: { size, color: colour, symbol, line: { color: "white", width: 1 } } });
+  // Whiskers on every point of a long front would hide it.
   const measured = front.filter((id) => id === state.chosen || report.listed.includes(id));
   const spread = whiskers(state.intervals ? measured : [], colour);
   Object.assign(front.length ? best : own, { showlegend: state.y !== ROWS, legendrank: place });
-  const traces = [own, spread, best];
-  return traces.map((trace) => ({ ...trace, name: plain(series.label), legendgroup: `series ${place}` }));
+  const tucked = series.minor && state.y !== ROWS && trialOf(state.chosen).model !== series.name;
+  const shared = { name: plain(series.label), legendgroup: `series ${place}`, visible: tucked ? "legendonly" : true };
+  return [own, spread, best].map((trace) => ({ ...trace, ...shared }));
 }
 
-// A band across the plot along one axis.
-function across(key, from, to, style) {
+// A line across the plot where one axis has this value.
+function across(key, value, dash) {
   const other = key === "x" ? "y" : "x";
-  const span = { [`${key}0`]: from, [`${key}1`]: to, [`${other}0`]: 0, [`${other}1`]: 1 };
-  return { type: "line", layer: "below", [`${other}ref`]: "paper", ...span, ...style };
+  const ends = { [`${key}0`]: value, [`${key}1`]: value, [`${other}0`]: 0, [`${other}1`]: 1 };
+  return { type: "line", [`${other}ref`]: "paper", ...ends, line: { color: grey, width: 1, dash } };
 }
 
 // Constraints, and a baseline that has only one of the two values, such as no sparsity.
 function levels() {
-  const shapes = [];
-  const label = (text) => ({ text: plain(text), textposition: "end", font: { size: 11, color: grey } });
+  const [shapes, annotations] = [[], []];
   for (const [key, other] of [["x", "y"], ["y", "x"]]) {
-    const level = (value, text, dash) =>
-      shapes.push(across(key, value, value, { line: { color: grey, width: 1, dash }, label: label(text) }));
-    for (const { metric, at_least, bound } of report.constraints) {
-      if (metric === state[key]) level(bound, `${metrics.get(metric).title} ${at_least ? "≥" : "≤"} ${bound.toPrecision(3)}`, "dash");
+    const level = (value, text, dash) => {
+      shapes.push(across(key, value, dash));
+      const at = { [key]: value, [other]: Number(key === "x"), [`${other}ref`]: "paper" };
+      annotations.push({ ...at, text: plain(text), showarrow: false, xanchor: "left", yanchor: "bottom" });
+    };
+    for (const { metric, at_least, bound } of report.constraints.filter((each) => each.metric === state[key])) {
+      level(bound, `${metrics.get(metric).title} ${at_least ? "≥" : "≤"} ${Number(bound.toPrecision(4))}`, "dash");
     }
     if (report.baseline !== null && coordinate(report.baseline, state[other]) === null) {
       const value = coordinate(report.baseline, state[key]);
       if (value !== null) level(value, report.baselineName, "dot");
     }
   }
-  return shapes;
+  return { shapes, annotations };
 }
 
 function drawFront() {
@@ -120,11 +120,11 @@ function drawFront() {
   // The second metric stands upright in 3-D as it does in 2-D.
   const camera = { up: { x: 0, y: 1, z: 0 }, eye: { x: 1.15, y: 0.55, z: 1.65 }, center: { x: 0, y: -0.12, z: 0 } };
   const scene = { ...axes, aspectmode: "cube", camera, dragmode: "orbit" };
-  const layout = solid ? { scene } : { ...axes, shapes: levels() };
+  const layout = solid ? { scene } : { ...axes, ...levels() };
   return plot("front", traces, {
     ...layout,
     margin: { l: 10, r: 10, t: 24, b: 10 },
-    legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom", uirevision: "kept" },
+    legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom", itemsizing: solid ? "constant" : "trace", uirevision: "kept" },
     // Choosing a point keeps the zoom, and changing an axis resets it.
     uirevision: [state.view, state.x, state.y, state.z].join(),
   });
