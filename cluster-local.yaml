@@ -32,8 +32,9 @@ worker_setup_commands: []
 # A machine may have several addresses. Each node takes the one at which SSH reached it.
 head_start_ray_commands:
   - ray stop
+  # Ray's second autoscaler, the default, never starts a worker under this provider.
   - >-
-    ulimit -n hard;
+    ulimit -n hard; RAY_enable_autoscaler_v2=0
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
     --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)

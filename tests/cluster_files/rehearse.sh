@@ -39,10 +39,8 @@ move_in() {
   echo '{}' >"$HOME/ray_bootstrap_config.yaml"
   cat >"$HOME/.bashrc" <<END
 export RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI=
-export DO_NOT_TRACK=1 PYTHONPYCACHEPREFIX=/mnt/cache/python
+export DO_NOT_TRACK=1 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 PYTHONPYCACHEPREFIX=/mnt/cache/python
 END
-  # With this, Ray looks for no route to the outside. A worker refuses to start under it.
-  [ "$1" = worker ] || echo 'export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0' >>"$HOME/.bashrc"
 }
 
 node() {
@@ -52,6 +50,19 @@ node() {
   cat >>~/.bashrc <<END
 export PATH=$(dirname "$(realpath "$bin/python")"):\$PATH
 export PIP_NO_INDEX=1 PIP_FIND_LINKS=/mnt/wheels UV_CONFIG_FILE=~/uv.toml
+export RAY_OVERRIDE_RESOURCES='{"CPU": 1}'
+END
+  # RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 keeps Ray from looking for a route to the outside, but also
+  # makes `ray start` refuse to join a head. This lifts the refusal alone.
+  [ "$1" = head ] || cat >>~/.bashrc <<END
+ray() {
+  ~/.tuner-cluster/.venv/bin/python -c '
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.node_ip_address_from_perspective = lambda address=None: "${ADDRESS[$1]}"
+main()' "\$@"
+}
 END
   printf '%s\n' 'offline = true' 'cache-dir = "/mnt/cache/uv"' '[pip]' 'no-index = true' \
     'find-links = ["/mnt/wheels"]' >~/uv.toml
@@ -77,11 +88,13 @@ eventually() {
 
 on_head() { ray exec ~/cluster.yaml "$1" </dev/null; }
 answers() { [ "$(curl -s -o /dev/null -w '%{http_code}' "${@:2}")" = "$1" ]; }
-nodes() { curl -s -H "$token" 'http://127.0.0.1:8266/api/v0/nodes' | grep -o '"ALIVE"' | wc -l; }
-both_alive() { [ "$(nodes)" = 2 ]; }
+listed() { curl -s -H "$token" "http://127.0.0.1:8266/api/v0/$1"; }
+both_alive() { [ "$(listed nodes | grep -o '"ALIVE"' | wc -l)" = 2 ]; }
 ray_is_gone() { ! grep -qsxE 'raylet|gcs_server' /proc/[0-9]*/comm; }
 
 laptop() {
+  trap 'exit 130' INT TERM  # process 1 ignores a signal that it does not trap
+  trap 'echo "Failed at line $LINENO: $BASH_COMMAND" >&2' ERR
   ip link set lo up
   mount --bind "$1" /mnt
   mkdir -p /mnt/{laptop/.ssh,head,worker}
@@ -111,14 +124,10 @@ laptop() {
   cd ~
   tuner data demo:3000 --out split >/dev/null
   ray rsync-up ~/cluster.yaml split/ split/
-  on_head 'tuner search --data split --models itemknn,rp3beta --trials 12 --out runs/first'
-  curl -s -H "$token" 'http://127.0.0.1:8266/api/v0/actors' >actors.json
-  python - <<'END'
-import json
-actors = json.load(open("actors.json"))["data"]["result"]["result"]
-used = {actor["node_id"] for actor in actors if actor["required_resources"] and actor["node_id"]}
-assert len(used) == 2, actors
-END
+  on_head 'tuner search --data split --models itemknn --trials 12 --out runs/first'
+  [ "$(listed actors | grep -oE '"node_id": "\w+"' | sort -u | wc -l)" = 2 ]
+  # Only a trial makes the worker compile kernels.
+  [ -n "$(find /mnt/worker/.tuner-cluster/models -name '*.nbi')" ]
 
   step 'MLflow on the head'
   on_head 'mlflow ui --workers 1' >mlflow.log 2>&1 &

@@ -51,6 +51,11 @@ def test_the_token_is_on_usage_statistics_are_off_and_the_dashboard_is_private(c
     assert "--autoscaling-config=~/ray_bootstrap_config.yaml" in start
 
 
+def test_own_machines_get_the_autoscaler_that_starts_their_workers(validated):
+    start = validated["cluster-local.yaml"]["head_start_ray_commands"][-1]
+    assert "RAY_enable_autoscaler_v2=0 ray start" in start
+
+
 def test_the_upload_is_what_an_install_needs_and_no_more(config):
     project = tomllib.loads(Path("pyproject.toml").read_text())
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
