@@ -91,9 +91,9 @@ def stored(folder, trials, objectives=NAMES[:2], require=(), *, name="shop", gro
 
 def odd_run(folder):
     """A run in which every name that a user can choose holds markup."""
-    trials = drawn(models=(ODD, "ease"))
+    trials = drawn(24, 3, models=(ODD, "ease"))
     trials[0].params[ODD] = ODD
-    trials.append(failed(12, ODD, f"Traceback\nValueError: {ODD}"))
+    trials.append(failed(24, ODD, f"Traceback\nValueError: {ODD}"))
     return stored(folder, trials, NAMES[:3], name=ODD, groups=("<i>a</i>&lt;", "10"))
 
 

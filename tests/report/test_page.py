@@ -78,6 +78,20 @@ def test_ratings_have_no_cut_off_and_a_baseline_no_sparsity(tmp_path):
     assert data["points"][data["baseline"]]["val"] == [0.04, None]
 
 
+def test_the_notes_give_away_no_folder_and_no_row(tmp_path):
+    run = stored(tmp_path, [])
+    split = "Split (70/10/20 per user, at random): 30 train pairs."
+    run.record["data"]["notes"] = [
+        "Read /home/me/my data/shop.csv: 50 interactions.",
+        "  First row that lacks a user, item: line 3.",
+        split,
+        "../me/groups.csv: 2 groups: a/b (4), c (5).",
+    ]
+    body = body_of(write_page(run))
+    assert f"Read shop.csv: 50 interactions.\n{split}\ngroups.csv: 2 groups: a/b (4)" in body
+    assert "<td>70/10/20 per user, at random</td>" in body
+
+
 def test_names_stay_text(tmp_path):
     page = write_page(odd_run(tmp_path))
     body = body_of(page)

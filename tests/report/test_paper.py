@@ -42,7 +42,7 @@ def test_the_plot_has_the_front_where_its_values_are(tmp_path, part):
 def test_every_file_is_drawn_whatever_the_names(tmp_path):
     runs = {ODD: odd_run(tmp_path)}
     files = dict(paper.paper_files(runs, scene_of(runs)))
-    assert set(paper.FILES) - files.keys() <= {"importances.png", "importances.pdf"}
+    assert files.keys() == set(paper.FILES)
     for name, content in files.items():
         assert content.startswith({"png": b"\x89PNG", "pdf": b"%PDF", "tex": b"% Needs"}[name[-3:]])
         assert b"/Type3" not in content

@@ -70,7 +70,7 @@ def render(runs: Mapping[str, Stored], scene: Scene) -> str:
         failures=summary.failures(scene),
         failed=sum(len(result.having("failed")) for result in scene.results.values()),
         protocol=summary.protocol(first) | summary.glossary(scene),
-        notes=first.record["data"].get("notes", ()),
+        notes=summary.reading(first),
         searches={name: summary.search(stored) for name, stored in runs.items()},
         ranges={name: summary.ranges(stored) for name, stored in runs.items()},
         payload=payload(runs, scene, numbers),

@@ -1,12 +1,13 @@
 """The files for a paper: each plot as PNG and PDF, and the tables as LaTeX."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import ceil
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from tuner.report import labels, latex, summary
@@ -82,11 +83,8 @@ def _bars(scene: Scene, part: str, columns: Mapping[str, str]) -> tuple[Figure, 
     crowded = len(texts) * max(len(line) for text in texts for line in text.split("\n")) > 80
     axes.set_xticks(places, texts, fontsize=9, rotation=90 * crowded)
     axes.grid(False, axis="x")
-    names = [literal(name) for _, name, _ in bars]
     across = 1 if scene.several else 2 if len(bars) == 4 else 3
-    figure.legend(
-        axes.containers, names, loc="outside upper center", ncols=across, frameon=False, fontsize=9
-    )
+    _key(figure, ((name, colour) for _, name, colour in bars), across)
     return figure, axes
 
 
@@ -107,13 +105,13 @@ def _importances(scene: Scene, shares: Mapping[str, Mapping[str, Mapping[str, fl
         axes.grid(False, axis="y")
     for axes in panels[len(shares) :]:
         axes.set_axis_off()
-    titles = [literal(scene.title(name)) for name in names]
-    figure.legend(
-        panels[0].containers,
-        titles,
-        loc="outside lower center",
-        ncols=2 * columns,
-        frameon=False,
-        fontsize=9,
-    )
+    _key(figure, zip(map(scene.title, names), labels.SHADES, strict=False), 2 * columns)
     return figure
+
+
+def _key(figure: Figure, colours: Iterable[tuple[str, str]], across: int) -> None:
+    entries = list(colours)
+    patches, names = [Patch(color=each) for _, each in entries], [literal(n) for n, _ in entries]
+    figure.legend(
+        patches, names, loc="outside upper center", ncols=across, frameon=False, fontsize=9
+    )

@@ -56,19 +56,7 @@ def fronts(scene: Scene, part: str, scale: float = 1.0) -> Figure:
             axes.set(xlabel=titles[x], ylabel=titles[y])
     for axes in panels:
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    entries = [
-        (each.name, _style(scene, each) | {"markersize": 6 if each.front else 3})
-        for each in scene.series * (len(names) > 1)
-    ]
-    entries += [("Other points", {"color": labels.PALE, "marker": ".", "ls": ""})] * bool(
-        scene.others
-    )
-    if scene.baseline:
-        entries.append((scene.baseline_name.replace(" (", "\n("), STAR | {"ls": ""}))
-    handles = [Line2D([], [], **style) for _, style in entries]
-    texts = [literal(name if "\n(" in name else labels.short(name)) for name, _ in entries]
-    if entries:
-        figure.legend(handles, texts, loc="outside right center", frameon=False, fontsize=9)
+    _legend(figure, scene)
     return figure
 
 
@@ -93,6 +81,22 @@ def encoded(figure: Figure, kind: str, dpi: float | None = None) -> bytes:
 def literal(text: str) -> str:
     """Matplotlib reads what lies between dollar signs as a formula."""
     return text.replace("$", r"\$")
+
+
+def _legend(figure: Figure, scene: Scene) -> None:
+    entries: list[tuple[str, dict[str, Any]]] = [
+        (labels.short(each.name), _style(scene, each) | {"markersize": 6 if each.front else 3})
+        for each in scene.series
+        if len(scene.goal.objectives) > 1  # else the rows have the names
+    ]
+    if scene.others:
+        entries.append(("Other points", {"color": labels.PALE, "marker": ".", "ls": ""}))
+    if scene.baseline:
+        entries.append((scene.baseline_name.replace(" (", "\n("), STAR | {"ls": ""}))
+    if entries:
+        handles = [Line2D([], [], **style) for _, style in entries]
+        names = [literal(name) for name, _ in entries]
+        figure.legend(handles, names, loc="outside right center", frameon=False, fontsize=9)
 
 
 def _style(scene: Scene, series: Series) -> dict[str, Any]:
@@ -121,10 +125,8 @@ def _pair(axes: Axes, scene: Scene, part: str, x: str, y: str) -> None:
     axes.scatter(*at(scene.others), s=7, color=labels.PALE, linewidths=0)
     for series in reversed(scene.series):
         style = _style(scene, series)
-        weight = (
-            {"linewidth": 1.2, "alpha": 0.85} if series.front else {"linewidth": 0.8, "alpha": 0.55}
-        )
-        axes.plot(*at(series.lines[y, x]), markersize=2.5, **weight, **style)
+        width, alpha = (1.2, 0.85) if series.front else (0.8, 0.55)
+        axes.plot(*at(series.lines[y, x]), markersize=2.5, linewidth=width, alpha=alpha, **style)
         if listed := [spot for spot in scene.listed if spot in series.front]:
             faint = {"colors": style["color"], "alpha": 0.4, "linewidths": 0.9}
             axes.vlines(at(listed)[0], *_whiskers(listed, part, y), **faint)
@@ -157,7 +159,8 @@ def _rows(axes: Axes, scene: Scene, part: str) -> None:
         axes.scatter(
             _values(best, part, name), row, s=70 if series.front else 30, zorder=3, **style
         )
-        axes.hlines(row, *_whiskers(best, part, name), colors=style["color"], alpha=0.5)
+        lows, highs = _whiskers(best, part, name)
+        axes.hlines(row, lows, highs, colors=style["color"], alpha=0.5)
     if scene.baseline and name in scene.baseline.values(part):
         axes.axvline(scene.baseline.values(part)[name], linestyle=":", clip_on=False, **STAR)
     names = [literal(labels.short(series.name)) for series in scene.series]

@@ -19,6 +19,7 @@ from tuner_metrics import parse_metric
 MOST_CAUSES = 20
 TRACEBACK = 4000  # characters, from its end
 _SPLIT_NOTE = r"Split \((.*?)\): "
+_FOLDERS = r"^(?!Split \(| )(Read )?.*/(?=[^/]*: \d)"
 _HELD_OUT = {"random": " at random", "time": " by time", "global-time": " at one moment in time"}
 
 
@@ -180,6 +181,12 @@ def protocol(stored: Stored) -> dict[str, str]:
         "User groups": _file(settings["groups"]) or quartiles,
         "Long tail": _file(settings["tail"]) or "all but the popular items that cover 80% of train",
     }
+
+
+def reading(stored: Stored) -> list[str]:
+    """The notes on the data, without its folders or any of its rows, since a page gets shared."""
+    notes = stored.record["data"].get("notes", ())
+    return [re.sub(_FOLDERS, r"\1", note) for note in notes if "First row" not in note]
 
 
 def glossary(scene: Scene) -> dict[str, str]:
