@@ -68,7 +68,7 @@ def _plot(curves: dict[tuple[str, ...], pd.DataFrame]) -> None:
     for (data, arm, seed), curve in curves.items():
         if data in panels and arm in LINES:
             label, colour = LINES[arm]
-            end = 120 if arm == "default" else 600
+            end = 200 if arm == "default" else 600
             times, values = [*curve["seconds"], end], [*curve["val"], curve["val"].iloc[-1]]
             style = {"where": "post", "color": colour, "label": label if seed == "0" else None}
             panels[data].step(times, values, **style)

@@ -40,7 +40,7 @@ LIGHTGCN = {"models": "lightgcn"}
 ARMS = {
     "stock": Arm(600, f"{Path(__file__).parent / 'workers' / 'pyg.py'}:PygLightGCN"),
     "plain": Arm(600, "lightgcn"),
-    "default": Arm(120, flags=LIGHTGCN),
+    "default": Arm(200, flags=LIGHTGCN),
     "no-halving": Arm(120, flags=LIGHTGCN | {"halving": False}),
     "no-filling": Arm(120, flags=LIGHTGCN | {"strengths": 9}),
     "flat": Arm(120, flags=LIGHTGCN | {"flat": True}),

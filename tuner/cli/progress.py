@@ -51,7 +51,7 @@ class Progress:
                 cause = trial.error.strip().splitlines()[-1]
                 complain(f"Trial {trial.number} ({trial.model}) failed: {cause}")
         self._seen = len(result.trials)
-        if not result.trials or result.reason:
+        if not (result.trials or result.running) or result.reason:
             return
         text = f"{count(len(result.trials), 'trial')}, {len(result.front)} on the front"
         if result.front:

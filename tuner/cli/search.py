@@ -73,7 +73,7 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
     if result.front:
         size = len(result.front)
         listed = len(tables.thinned(result, tables.SHOWN))
-        some = f", of which {listed} are shown" if size > listed else ""
+        some = f", of which {listed} are shown" if size > listed and not as_json else ""
         line(f"\nThe front, chosen on validation, has {count(size, 'point')}{some}.")
     elif measured:
         wanted = " and ".join(map(str, result.goal.constraints))

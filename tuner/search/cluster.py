@@ -36,6 +36,10 @@ def environment(embedded: bool) -> dict[str, str]:
     if embedded:
         settings |= {
             LOOPBACK_ONLY: "0",
+            # Tune's workers cannot use the ones that Ray would start in advance.
+            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
+            "RAY_worker_niceness": "0",  # or trials would give way to the thread that feeds MLflow
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": _TOKEN,  # given one, Ray writes none into the user's home
         }
@@ -83,12 +87,15 @@ def connect(address: str | None) -> Iterator[Path]:
             # autoscaler and the log forwarder would only cost a second each.
             unwanted = ("start_api_server", "start_monitor", "start_log_monitor")
             with mock.patch.multiple(Node, **dict.fromkeys(unwanted, mock.DEFAULT)):
-                gpus = None if machine.may_have_gpu() else 0
-                ray.init(
-                    "local", num_gpus=gpus, include_dashboard=False, _temp_dir=scratch, **quiet
-                )
+                ray.init("local", include_dashboard=False, _temp_dir=scratch, **_own(), **quiet)
         logging.getLogger("ray").setLevel(logging.CRITICAL)
         yield Path(scratch)
+
+
+def _own() -> dict[str, Any]:
+    """Ray counts a container's share of cores, but not the cores that a process is pinned to."""
+    cpus = machine.cores() if machine.cores() != os.cpu_count() else None
+    return {"num_cpus": cpus, "num_gpus": None if machine.may_have_gpu() else 0}
 
 
 def _complain(data: dict[str, Any], ignore_prefix: bool) -> None:
