@@ -43,7 +43,7 @@ def show() -> None:
         row = {"data": data, "arm": arm, "seed": seed, "at 30 s": _at(curve, 30)}
         row |= {"at 60 s": _at(curve, 60), "at 120 s": _at(curve, 120)}
         row |= {"last": curve["val"].iloc[-1], "test": curve["test"].iloc[-1]}
-        for rival in ("stock", "plain") if arm == "default" else ():
+        for rival in ("stock", "plain") if arm in ("default", "flat") and data in TITLES else ():
             if (theirs := curves.get((data, rival, seed))) is not None:
                 reached = curve["seconds"][curve["val"] >= theirs["val"].iloc[-1]].min()
                 row |= {f"s to {rival}": reached, f"x {rival}": 600 / reached}

@@ -44,10 +44,8 @@ ARMS = {
     "no-halving": Arm(120, flags=LIGHTGCN | {"halving": False}),
     "no-filling": Arm(120, flags=LIGHTGCN | {"strengths": 9}),
     "flat": Arm(120, flags=LIGHTGCN | {"flat": True}),
-    "no-sweep": Arm(120, flags=LIGHTGCN | {"strengths": 1}),
     "all": Arm(120, flags={}),
     "all-no-halving": Arm(120, flags={"halving": False}),
-    "all-no-weights": Arm(120, flags={}, without="weights"),
     "all-no-costs": Arm(120, flags={}, without="costs"),
 }
 
@@ -59,7 +57,7 @@ def command(arm: Arm, data: Path, seed: int, points: Path) -> list[Any]:
     return ["benchmarks.workers.search", points, arm.without, json.dumps(flags)]
 
 
-def run(name: str, data: Path, seed: int, core: int, out: Path) -> None:
+def run(arm: Arm, data: Path, seed: int, core: int, out: Path) -> None:
     """The clock starts with the process, and the cache of shared work starts empty."""
     with tempfile.TemporaryDirectory() as folder:
         points, log = Path(folder, "points.jsonl"), Path(folder, "log.txt")
@@ -69,7 +67,7 @@ def run(name: str, data: Path, seed: int, core: int, out: Path) -> None:
             core,
             sys.executable,
             "-m",
-            *command(ARMS[name], data, seed, points),
+            *command(arm, data, seed, points),
         ]
         environment = ENVIRONMENT | dict(os.environ) | {"TUNER_CACHE_DIR": folder}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -84,7 +82,7 @@ def run(name: str, data: Path, seed: int, core: int, out: Path) -> None:
             f"{out.stem}: ended after {time.time() - start:.0f} s; {log.read_text()[-60:].strip()}"
         )
         found = map(json.loads, points.read_text().splitlines())
-        curves.save(out, found, start, ARMS[name].seconds)
+        curves.save(out, found, start, arm.seconds)
 
 
 def main() -> None:
@@ -94,6 +92,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help=f"a folder with {', '.join(DATA.values())}")
     parser.add_argument("--sets", nargs="+", choices=DATA, default=["men", "ml-100k"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seconds", type=int, help="in place of each arm's own")
     options = parser.parse_args()
     if options.action == "show":
         curves.show()
@@ -107,7 +106,8 @@ def main() -> None:
         core = free.get()
         try:
             path = (options.data / DATA[data]).resolve()
-            run(name, path, seed, core, curves.path(name, data, seed))
+            arm = ARMS[name]._replace(seconds=options.seconds or ARMS[name].seconds)
+            run(arm, path, seed, core, curves.path(name, data, seed))
         finally:
             free.put(core)
 

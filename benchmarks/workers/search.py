@@ -10,7 +10,6 @@ from pathlib import Path
 from unittest import mock
 
 from tuner.search.plan import prepare
-from tuner.search.promise import Promise
 from tuner.search.record import Result
 from tuner.search.run import run
 from tuner.settings import SearchSettings, resolve
@@ -30,9 +29,7 @@ def main(out: Path, without: str, flags: dict[str, object]) -> None:
                     }
                     print(json.dumps({"time": time.time(), **values}), file=file)
 
-    if without == "weights":
-        mock.patch.object(Promise, "weights", return_value={}).start()
-    if without == "costs":
+    if without == "costs":  # models take turns, whatever they cost or promise
         mock.patch("tuner.search.steering._turns", return_value="trials").start()
     print(len(run(plan, on_change=note).result.trials), "trials")
 

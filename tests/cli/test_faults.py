@@ -47,6 +47,10 @@ def test_lost_workers_lack_of_memory_and_a_locked_store(tmp_path):
     from ray._common.utils import get_system_memory
     from ray._private.utils import get_used_memory
 
+    # Room enough that another test's Ray, starting or ending meanwhile, changes nothing.
+    threshold = (get_used_memory() + 6e9) / get_system_memory()
+    if threshold > 0.7:
+        pytest.skip("needs more free memory")
     held = []
 
     def lock_mlflow(driver):
@@ -59,7 +63,6 @@ def test_lost_workers_lack_of_memory_and_a_locked_store(tmp_path):
         return done
 
     models = toys("Slow", "DiesOnce", "Greedy", "Hog")
-    threshold = (get_used_memory() + 3.2e9) / get_system_memory()
     seen = search(
         tmp_path,
         *f"--models {models} --set flag={tmp_path / 'died'} --trials 12".split(),

@@ -175,6 +175,9 @@ def test_a_refit_keeps_the_users_own_tail(tuner, runs, data, tmp_path):
     exported(tuner, run, "--refit")
     model = load("model")
     assert set(model.items[model.tail > 0]) == tail
+    (tmp_path / "tail.txt").write_text("i50\n")
+    status, _, errors = tuner("export", run, "--out", "other")
+    assert status == 2 and "--tail" in errors and not Path("other").exists()
 
 
 def test_moved_data_is_named_and_other_data_refused(tuner, runs, data, tmp_path):

@@ -77,9 +77,9 @@ class Hog(Model):
 
     def fit(self, train, ctx):
         held = []
-        for _ in range(20):
+        for _ in range(50):
             held.append(b"x" * (200 << 20))
-            time.sleep(0.05)
+            time.sleep(0.01)
         time.sleep(10)
         yield popular(train, ctx)
 

@@ -30,8 +30,8 @@ def check(model: Recommender, task: Task, conditions: Sequence[Constraint]) -> d
         values = [f"{name} is {measured[name]:.6g}, not {recorded[name]:.6g}" for name in changed]
         warnings.append(
             f"The export does not reproduce its recorded validation values: {'; '.join(values[:3])}"
-            ". Another device or library version, or a change to the groups, the tail or a "
-            "plug-in, can cause that."
+            ". Another device or library version, or a change to a plug-in, "
+            "can cause that."
         )
     if unmet := missed(conditions, recorded | measured):
         warnings.append(f"On validation it misses {' and '.join(map(str, unmet))}.")

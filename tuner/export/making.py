@@ -93,6 +93,12 @@ def _same_task(stored: Stored, settings: SearchSettings) -> Task:
             f"{settings.data} is not the data that this run searched: its fingerprint is {now}, "
             f"and the run's is {before}. Give the original with --data, or search again."
         )
+    for name, digest in task.digests.items():
+        if digest != stored.record["data"][name]:
+            raise InputError(
+                f"--{name} {getattr(settings, name)} is not the file that this run searched with. "
+                f"Give the original with --{name}, or search again."
+            )
     return task
 
 

@@ -50,10 +50,11 @@ def columns(goal: Goal, rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys([*names, *settings, *bounds]))
 
 
-def as_csv(names: Sequence[str], rows: Iterable[Row]) -> str:
+def as_csv(names: Sequence[str], rows: Iterable[Row], header: bool = True) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
-    writer.writeheader()
+    if header:
+        writer.writeheader()
     writer.writerows({key: _inert(value) for key, value in cells(row).items()} for row in rows)
     return text.getvalue()
 

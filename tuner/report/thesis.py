@@ -54,7 +54,9 @@ def trials_of(points: Path) -> list[Cells]:
     """Each VNN trial's most accurate point on validation, with its time for one epoch."""
     by_trial: dict[str, list[Cells]] = defaultdict(list)
     with points.open(newline="", encoding="utf-8") as file:
-        for row in csv.DictReader(file):
+        lines = csv.reader(file)
+        names = next(lines)
+        for row in (dict(zip(names, line, strict=True)) for line in lines if "vnn" in line):
             if row["model"] == "vnn" and float(row["lam"]) > 0:
                 by_trial[row["trial"]].append(row)
     return [

@@ -9,7 +9,7 @@ import time
 import uuid
 from contextlib import AbstractContextManager, ExitStack
 from importlib.metadata import version
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from tuner.plugins import describe_metrics
 from tuner.report import tables
 from tuner.report.importance import Importance
 from tuner.search.plan import Plan
-from tuner.search.record import Result
+from tuner.search.record import Result, Row, Trial
 from tuner.search.stored import FORMAT, JOURNAL, Stored, read_settings
 from tuner.settings import SearchSettings
 
@@ -34,7 +34,9 @@ class RunFolder:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._lock, self._final = plan, threading.Lock(), False
         self._files: dict[Path, None] = {}
-        self.importances: list[Importance] = []  # known once the search has ended
+        self._columns: list[str] = []
+        self._lines: dict[Trial, bytes] = {}
+        self.importances: list[Importance] = []
         try:
             self.path = _make_folder(plan)
             with ExitStack() as stack:
@@ -81,7 +83,8 @@ class RunFolder:
         rows = list(result.rows())
         columns = tables.columns(result.goal, rows)
         baseline = [result.baseline] if result.baseline else []
-        for name, some in ("points", rows), ("front", result.front), ("baseline", baseline):
+        self._replace("points.csv", self._points_csv(columns, rows))
+        for name, some in ("front", result.front), ("baseline", baseline):
             self._replace(f"{name}.csv", tables.as_csv(columns, some).encode())
         if failed := result.having("failed"):
             reports = (f"Trial {t.number}: {t.model} {t.params}\n{t.error}" for t in failed)
@@ -91,12 +94,12 @@ class RunFolder:
 
             plan = self._plan
             self._replace("front.png", plots.front_png(result, plan.data_name, plan.settings.k))
+        stored = Stored(self.path, self.record, result)
+        self.importances = stored.importances
+        self._replace("importances.csv", tables.importance_csv(self.importances).encode())
         if result.reason:
             from tuner.report.page import write_page
 
-            stored = Stored(self.path, self.record, result)
-            self.importances = stored.importances
-            self._replace("importances.csv", tables.importance_csv(self.importances).encode())
             self._files[write_page(stored)] = None
         if rows and result.reason:
             drawings = list(self._plan.drawings)
@@ -106,6 +109,16 @@ class RunFolder:
                 drawings.append(plot_lambda)
             for draw in drawings:
                 self._files |= dict.fromkeys(draw(self.path))
+
+    def _points_csv(self, columns: list[str], rows: list[Row]) -> bytes:
+        """Only new trials are turned into text, or a long search would take seconds to end."""
+        known = self._lines if columns == self._columns else {}
+        self._columns = columns
+        self._lines = {
+            trial: known.get(trial) or tables.as_csv(columns, own, header=False).encode()
+            for trial, own in groupby(rows, lambda row: row.trial)
+        }
+        return b"".join([tables.as_csv(columns, []).encode(), *self._lines.values()])
 
     def _replace(self, name: str, content: bytes) -> None:
         part = self.path / f"{name}.part"

@@ -6,7 +6,6 @@ outcome. So the journal is true wherever a crash cuts it.
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import time
@@ -169,8 +168,7 @@ def _identity(plan: Plan) -> dict[str, Any]:
     identity = {name: getattr(plan.settings, name) for name in LASTING} | {
         "models": {space.name: space.describe() | {"source": None} for space in plan.spaces},
         "data": task.split.fingerprint,
-        "groups": hashlib.sha256(task.groups.tobytes()).hexdigest(),
-        "tail": hashlib.sha256(task.tail.tobytes()).hexdigest(),
+        **task.digests,
     }
     return json.loads(json.dumps(identity))
 

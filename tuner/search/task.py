@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -55,6 +56,12 @@ class Task:
         """How long lists must be for every cut-off."""
         longest = max([self.k, *(spec.cutoff or 0 for spec in self.specs)])
         return min(longest, self.split.train.shape[1])
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """By which a run tells whether its groups or its tail have changed."""
+        arrays = {"groups": self.groups, "tail": self.tail}
+        return {name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in arrays.items()}
 
     def tail_cap(self, cutoff: int | None = None) -> float:
         """The most that APLT can be on validation. A user who has most items gets a short list."""

@@ -1,0 +1,47 @@
+"""The `tuner` commands of the manual, as written but for a budget of two trials and no Ray."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.export.runs import shop
+from tests.search.driving import carry_out
+from tuner.search import cluster, mirror
+from tuner.search.worker import run_job
+
+ROOT = Path(__file__).parents[2]
+
+
+def commands(page):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.S)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("tuner ")]
+
+
+def in_this_process(study, say):
+    while job := study.ask(1):
+        carry_out(study, job, run_job)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/export.md"])
+def test_the_commands_run(page, tuner, monkeypatch):
+    for name, value in (mirror.ENVIRONMENT | mirror.IMPATIENCE).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(cluster, "import_ray", lambda embedded: None)
+    monkeypatch.setattr("tuner.search.run._search", in_this_process)
+    frame = shop(users=400)
+    frame.assign(timestamp=1_700_000_000 + np.arange(len(frame)) % 997).to_csv(
+        "ratings.csv", index=False
+    )
+    shutil.copytree(ROOT / "examples", "examples")
+    found = commands(page)
+    assert len(found) >= 5
+    for words in found:
+        budget = ["--trials", "2"] if words[0] in ("search", "audit") else []
+        status, _, errors = tuner(*words, *budget)
+        assert status == 0, (words, errors)
+    assert Path("lists.tsv").stat().st_size
