@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.search.driving import DATA, drive, plan_for
+from tuner.report import tables
 from tuner_metrics import METRICS
 from tuner_models import MODELS
 
@@ -29,12 +30,12 @@ def test_lists_from_fit_score_the_same_in_evaluate(answer):
 
 def test_fit_repeats_a_point_of_a_search(answer, tmp_path):
     result = drive(plan_for(models="bprmf", set=["epochs=4"], trials=1), tmp_path)
-    point = next(row.point for row in result.rows() if row.point.epoch == 2 and row.point.strength)
-    fitted = answer(
-        f"fit --data {DATA} --model bprmf --set epochs=2 --strength {point.strength} --device cpu"
-    )
-    assert fitted["epoch"] == 2
-    assert fitted["val"] | {"seconds": 0} == pytest.approx(point.val | {"seconds": 0})
+    point = next(row.point for row in result.rows() if row.point.epoch < 4 and row.point.strength)
+    flags = f"--set epochs={point.epoch} --strength {point.strength}"
+    fitted = answer(f"fit --data {DATA} --model bprmf {flags} --device cpu")
+    assert fitted["epoch"] == point.epoch
+    recorded = tables.reported(result.goal, point.val)
+    assert fitted["val"] | {"seconds": 0} == pytest.approx(recorded | {"seconds": 0})
 
 
 def test_fit_without_validation_reports_test_alone(answer):

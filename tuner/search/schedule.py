@@ -11,6 +11,7 @@ from ray import tune
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import RayActorError, RayTaskError
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 
 from tuner import plugins
@@ -99,9 +100,15 @@ class _Scheduler(FIFOScheduler):
             self._controller._trials_to_cache.discard(trial)
 
 
-class _Watch(tune.Callback):
+class _Watch(TrialProgressCallback):
+    """Stands in for Tune's own, which would raise on asking a lost worker for its last result."""
+
     def __init__(self, study: Study) -> None:
+        super().__init__()
         self._study = study
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+        """The scheduler has told the study."""
 
     def on_step_end(self, iteration: int, trials: list[Trial], **_: Any) -> None:
         if self._study.over:
