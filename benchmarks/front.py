@@ -45,7 +45,6 @@ ARMS = {
     "no-filling": Arm(120, flags=LIGHTGCN | {"strengths": 9}),
     "flat": Arm(120, flags=LIGHTGCN | {"flat": True}),
     "all": Arm(120, flags={}),
-    "all-no-halving": Arm(120, flags={"halving": False}),
     "all-no-costs": Arm(120, flags={}, without="costs"),
 }
 

@@ -1,7 +1,7 @@
 """What the driver spends on a trial, and what a second core gains.
 
-python -m benchmarks.scale driver --data FILE    # 1,000 trials of about 0.1 s
-python -m benchmarks.scale cores --data FILE     # one grid of LightGCNs, on one core and on two
+python -m benchmarks.scale driver --data demo:30000  # 1,000 trials of about 0.1 s
+python -m benchmarks.scale cores --data FILE         # one grid of LightGCNs, on 1 core and on 2
 """
 
 import argparse
@@ -25,7 +25,7 @@ GRID = "lr=0.001,0.002,0.004,0.008 l2=0.0001,0.001,0.01 dim=64 layers=3 batch=20
 GRID += " draw=interactions layer_weights=mean"
 
 
-def driver(data: Path, trials: int, objectives: str) -> None:
+def driver(data: str, trials: int, objectives: str) -> None:
     marks = {}
 
     def note(result: Result) -> None:
@@ -33,7 +33,7 @@ def driver(data: Path, trials: int, objectives: str) -> None:
             memory = psutil.Process().memory_info().rss
             marks[done] = time.thread_time(), time.process_time(), time.time(), memory
 
-    flags = {"data": str(data), "models": "rp3beta", "trials": trials, "objectives": objectives}
+    flags = {"data": data, "models": "rp3beta", "trials": trials, "objectives": objectives}
     result = run(prepare(resolve(SearchSettings, flags, {})), on_change=note).result
     print(f"MLflow had caught up {time.time() - marks[trials][2]:.1f} s after the last trial")
     print(f"A trial takes {mean(trial.seconds for trial in result.trials[100:]):.3f} s")
@@ -51,8 +51,8 @@ def driver(data: Path, trials: int, objectives: str) -> None:
         )
 
 
-def cores(data: Path) -> None:
-    command = [sys.executable, "-m", "tuner", "search", "--data", str(data), "--models=lightgcn"]
+def cores(data: str) -> None:
+    command = [sys.executable, "-m", "tuner", "search", "--data", data, "--models=lightgcn"]
     command += ["--sampler=grid", "--evaluations=1", *(f"--set={each}" for each in GRID.split())]
     seconds = []
     for count in 1, 2:
@@ -70,11 +70,11 @@ def cores(data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["driver", "cores"])
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", required=True)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--objectives", default="ndcg,aplt")
     options = parser.parse_args()
-    data = options.data.resolve()
+    data = str(path.resolve()) if (path := Path(options.data)).exists() else options.data
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         if options.part == "driver":
             driver(data, options.trials, options.objectives)

@@ -20,6 +20,7 @@ def ours(job: Job, folder: Path) -> list[str]:
     settings = fixed | {"lr": "{}..{}".format(*RATES)}
     return [
         *("-m", "tuner", "search", "--data", job.source, "--objectives", "ndcg,aplt"),
+        "--no-halving",  # so that both train every trial in full
         *("--models", job.model, "--trials", str(job.rounds), "--out", str(folder / "run")),
         *(f"--set={job.model}.{name}={value}" for name, value in settings.items()),
     ]

@@ -44,10 +44,17 @@ def load_model(source: str) -> type[Model]:
     if source in MODELS:
         return model_class(source)
     file, _, name = source.rpartition(":")
-    found = getattr(run_file(file), name, None)
-    if not (isinstance(found, type) and issubclass(found, Model)) or isabstract(found):
-        raise InputError(f"{file} must define {name} as a tuner_models.Model with a fit method.")
-    return found
+    models = {
+        key: found
+        for key, found in vars(run_file(file)).items()
+        if isinstance(found, type) and issubclass(found, Model) and not isabstract(found)
+    }
+    if name not in models:
+        raise InputError(
+            f"{file} must define {name} as a tuner_models.Model with a fit method, or an Embedding "
+            f"with an encoder. {suggest(name, models) if models else ''}".rstrip()
+        )
+    return models[name]
 
 
 def name_metrics(texts: Iterable[str]) -> dict[str, str]:

@@ -164,6 +164,7 @@ class SearchSettings(EvaluationSettings):
         None, description="A share of one GPU, or a number of them. By default 0.25 if any."
     )
     ranks: int = Field(1, ge=1, description="CPU processes that train each model together.")
+    name: str | None = Field(None, description="What plots and tables call the data.")
     out: Path | None = Field(None, description="A new run folder. By default under runs/.")
 
     @model_validator(mode="before")

@@ -134,19 +134,23 @@ def test_a_full_disk_stops_the_search_and_it_resumes_elsewhere(tmp_path):
 
 @pytest.mark.skipif(not os.environ.get("TUNER_SOAK"), reason="takes minutes: set TUNER_SOAK=1")
 def test_twenty_kills_at_random_moments_lose_nothing(tmp_path):
-    chance, budget, kept, kills = random.Random(0), 200, {}, []
+    chance, budget, kept, kills = random.Random(0), 160, {}, []
 
     def meddling():
-        due = time.time() + chance.uniform(3, 12)  # some fall while Ray is starting
+        # Most kills wait for the search to get going; the others fall while Ray is starting.
+        due = time.time() + chance.uniform(3, 8) if kills and chance.random() < 0.3 else None
 
         def meddle(driver):
             nonlocal due
-            if time.time() < due or len(kills) == 20 or not (tmp_path / "run").exists():
+            if due is None and len(finished(tmp_path)) > len(kept):
+                due = time.time() + chance.uniform(0, 2)
+            if due is None or time.time() < due or len(kills) == 20:
                 return False
             workers = []
             with suppress(psutil.Error):
-                workers = [each for each in driver.children(True) if "ray::Work" in each.name()]
-            victim = chance.choice(workers) if workers and chance.random() < 0.6 else driver
+                titles = ("ray::Worker", "ray::_Inner")
+                workers = [each for each in driver.children(True) if each.name().startswith(titles)]
+            victim = chance.choice(workers) if workers and chance.random() < 0.7 else driver
             victim.kill()
             kills.append("driver" if victim is driver else "worker")
             due = time.time() + chance.uniform(0.5, 4)

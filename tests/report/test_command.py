@@ -29,7 +29,7 @@ def no_plots(monkeypatch):
 
 
 def test_a_crashed_run_is_drawn_after_it_has_moved(tuner):
-    result = search("first")
+    result = search("first", name="My shop")
     shutil.move("first", "moved")
     status, output, _ = tuner("report", "moved", "--json")
     written = json.loads(output)
@@ -40,6 +40,8 @@ def test_a_crashed_run_is_drawn_after_it_has_moved(tuner):
     assert data["runs"][0]["folder"] == "moved"
     assert sum(len(series["front"]) for series in data["series"]) == len(result.front)
     assert "Traceback: no luck" in body_of(Path(written["page"]))
+    for text in body_of(Path(written["page"])), Path("moved/paper/models.tex").read_text():
+        assert "No trial finished for Raises." in text and "My shop" in text
 
 
 def test_runs_of_one_name_are_compared_and_left_alone(tuner, no_plots):

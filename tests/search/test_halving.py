@@ -124,6 +124,16 @@ def test_time_goes_to_models_near_the_front_whatever_a_trial_costs(quality, leas
     assert least < seconds["Slope"] / seconds.total() < most
 
 
+@pytest.mark.parametrize(("models", "among_the_first"), [((), False), (("ease", "dgcf"), True)])
+def test_a_costly_model_waits_unless_it_was_named(models, among_the_first, tmp_path):
+    plan = plan_for(data="demo:30000", models=models, time="1h")
+    study, tried = Study(plan, tmp_path / "journal", lambda result: None), []
+    for _ in range(len(plan.spaces) + 1):
+        tried.append((job := study.ask(1)).source)
+        study.tell(job.number, Outcome(0.0, 0.1, pretend(job, None, "cpu").points))
+    assert ("dgcf" in tried) == among_the_first
+
+
 def test_tpe_keeps_learning_past_its_window(tmp_path, monkeypatch):
     for name, value in ("WINDOW", 70), ("BEST", 15), ("LATEST", 45):
         monkeypatch.setattr(f"tuner.search.sampling.{name}", value)

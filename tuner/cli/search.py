@@ -69,7 +69,7 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
     line(f"{lead}: {result.reason}. Trials: {tally or 'none'}.")
     reached = {trial.model for trial in result.trials if trial.status != "stopped"}
     if missed := [space.name for space in plan.spaces if space.name not in reached]:
-        line(f"Not reached: {', '.join(missed)}")
+        line(f"Not reached: {', '.join(missed)}. Raise the budget, or name fewer in --models.")
     if result.front:
         size = len(result.front)
         listed = len(tables.thinned(result, tables.SHOWN))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.errors import InputError
+from tuner.report.tables import reported
 from tuner.search.goal import Constraint, Values
 from tuner.search.record import BASELINE, Result, Row, Trial
 from tuner_metrics import parse_metric
@@ -37,24 +38,25 @@ def choose(
         if not any(each.metric in row.point.val for row in rows):
             raise InputError(
                 f"--require {each}: the search did not measure {each.metric} for these points. "
-                f"Choose from {', '.join(rows[0].point.val)}, or search with --metrics."
+                f"Choose from {', '.join(reported(result.goal, rows[0].point.val))}, or search "
+                "with --metrics."
             )
     conditions = [*asked, *(result.goal.constraints if point is None else ())]
-    if feasible := [row for row in rows if not missed(conditions, row.point.val)]:
-        # Later objectives break ties, so that the choice is never a dominated point.
-        signed = list(zip(result.goal.objectives, result.goal.maximise, strict=True))
-        return min(
-            feasible,
-            key=lambda row: [row.point.val.get(name, 0) * (-1 if up else 1) for name, up in signed],
-        )
+    # Best first. Later objectives break ties, so that the choice is never a dominated point.
+    signs = dict(zip(result.goal.objectives, result.goal.maximise, strict=True)).items()
+    rows.sort(key=lambda row: [row.point.val.get(n, 0) * (-1 if up else 1) for n, up in signs])
+    for row in rows:
+        if not missed(conditions, row.point.val):
+            return row
     nearest = min(
         rows, key=lambda row: sum(max(0, _shortfall(each, row.point.val)) for each in conditions)
     )
-    values = {each.metric: nearest.point.val.get(each.metric, math.nan) for each in conditions}
+    names = [*(each.metric for each in conditions), *result.goal.objectives]
+    values = {name: nearest.point.val.get(name, math.nan) for name in names}
     raise InputError(
         f"No point{'' if trial is None else ' named'} meets {' and '.join(map(str, conditions))} "
         f"on validation. The nearest has {', '.join(f'{n} {v:.6g}' for n, v in values.items())}. "
-        f"Ask for less, search further, or take it with no --require and "
+        f"Ask for less, or take it with no --require and "
         f"--trial {nearest.trial.number} --point {index_of(nearest)}."
     )
 

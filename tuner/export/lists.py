@@ -35,9 +35,7 @@ def write_lists(settings: RecommendSettings, say: Callable[[str], None]) -> dict
     items, scores = model.lists(users, settings.k, settings.part)
     write_recs(out, replace(model.split, users=users), items, scores)
     unknown = users[model.rows(users) < 0]
-    if len(unknown):
-        say(f"Unknown users, who get the popular list: {len(unknown):,}, as {unknown[0][:40]!r}")
-    if caution := model.caution(settings.k):
+    for caution in model.cautions(users, settings.k):
         say(caution)
     return {"users": len(users), "unknown_users": len(unknown), "rows": int((items >= 0).sum())}
 

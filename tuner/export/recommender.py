@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -56,7 +56,7 @@ class Recommender:
 
         asked = self.users if users is None else np.array([*dict.fromkeys(as_ids(users))], object)
         items, scores = self.lists(asked, k, part)
-        if caution := self.caution(k):
+        for caution in self.cautions(asked, k):
             warnings.warn(caution, stacklevel=2)
         listed = items >= 0
         frame = {"user": asked[listed.nonzero()[0]], "item": self.items[items[listed]]}
@@ -85,15 +85,19 @@ class Recommender:
                     predicted[some] = table[rows[some] - span.start, columns[some]]
         return predicted.clip(*self.about["ratings"])
 
-    def caution(self, k: int | None) -> str:
-        """What to tell someone who asks for lists of this length, if anything."""
+    def cautions(self, users: np.ndarray, k: int | None) -> Iterator[str]:
+        """What to tell someone who asks for these users' lists at this length."""
+        if len(unknown := users[self.rows(users) < 0]):
+            yield (
+                f"Unknown users get the popular list: {len(unknown):,} of {len(users):,}. "
+                f"The first is {unknown[0][:40]!r}."
+            )
         whole = min(self.about["k"], len(self.items))
-        if k is None or k >= whole or not self._bonuses.any():
-            return ""
-        return (
-            f"These are the first {k} of lists that were re-ranked for {whole} items, so they "
-            f"hold less of the tail than was recorded. To set a target for {k}, search with k={k}."
-        )
+        if k is not None and k < whole and self._bonuses.any():
+            yield (
+                f"These are the first {k} of lists that were re-ranked for {whole} items, so they "
+                f"hold less of the tail than was recorded. To target them, search with --k {k}."
+            )
 
     def rows(self, users: Iterable[str]) -> np.ndarray:
         """Each user's index in `users`, or -1."""

@@ -1,6 +1,6 @@
 """A report's tables for a paper. They need the packages booktabs and graphicx."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tuner.report import labels, summary
 from tuner.report.scene import Scene
@@ -30,7 +30,7 @@ def escape(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def tables(scene: Scene, data_name: str) -> dict[str, str]:
+def tables(scene: Scene, data_name: str, unmeasured: Sequence[str] = ()) -> dict[str, str]:
     """By name, on test where there is one."""
     part, first = scene.parts[-1], scene.title(scene.goal.objectives[0])
     found = any(scene.fronts.values())
@@ -47,7 +47,10 @@ def tables(scene: Scene, data_name: str) -> dict[str, str]:
     context = f" on {escape(data_name)}" + f", {lead} {' and '.join(limits)}" * bool(limits)
     context += f". Chosen on validation and measured on {labels.PARTS[part]}."
     made = {"front": summary.front_table(scene, part), "models": summary.model_table(scene, part)}
-    return {name: _table(scene, made[name], subjects[name] + context, name) for name in made}
+    captions = {name: subject + context for name, subject in subjects.items()}
+    if unmeasured:
+        captions["models"] += f" No trial finished for {escape(', '.join(unmeasured))}."
+    return {name: _table(scene, made[name], captions[name], name) for name in made}
 
 
 def _table(scene: Scene, table: summary.Table, caption: str, label: str) -> str:

@@ -67,6 +67,7 @@ def render(runs: Mapping[str, Stored], scene: Scene) -> str:
         numbers=numbers,
         outcomes={part: summary.outcomes(scene, part) for part in scene.parts},
         influence={name: summary.influence(stored) for name, stored in runs.items()},
+        unmeasured=summary.unmeasured(runs.values()),
         failures=summary.failures(scene),
         failed=sum(len(result.having("failed")) for result in scene.results.values()),
         protocol=summary.protocol(first) | summary.glossary(scene),

@@ -29,7 +29,8 @@ def paper_files(runs: Mapping[str, Stored], scene: Scene) -> Iterator[tuple[str,
     if not scene.size:
         return
     first = next(iter(runs.values()))
-    for name, text in latex.tables(scene, first.record["data"]["name"]).items():
+    unmeasured = summary.unmeasured(runs.values())
+    for name, text in latex.tables(scene, first.record["data"]["name"], unmeasured).items():
         yield f"{name}.tex", text.encode(errors="replace")
     for name, figure in _figures(list(runs.values()), scene):
         yield f"{name}.png", encoded(figure, "png", dpi=250)

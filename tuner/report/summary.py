@@ -207,6 +207,17 @@ def search(stored: Stored) -> dict[str, str]:
     }
 
 
+def unmeasured(runs: Iterable[Stored]) -> list[str]:
+    """Models that were to be searched and have no point, since time ran out or they failed."""
+    missing = {
+        name: None
+        for run in runs
+        for name in run.record["models"]
+        if not any(trial.model == name and trial.points for trial in run.result.trials)
+    }
+    return list(missing)
+
+
 def ranges(stored: Stored) -> dict[str, str]:
     """What was searched and fixed for each model, as `--set` reads it."""
     return {

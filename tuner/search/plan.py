@@ -102,9 +102,8 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
     else:
         notes.append(f"Budget: {budget}")
     baseline = "biases" if task.rates else "popularity"
-    return Plan(
-        settings, loaded.name, task, goal, spaces, baseline, budget, started, notes, loaded.notes
-    )
+    name = settings.name or loaded.name
+    return Plan(settings, name, task, goal, spaces, baseline, budget, started, notes, loaded.notes)
 
 
 def _suitable(

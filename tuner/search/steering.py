@@ -30,8 +30,8 @@ class Steering:
         self._own_fronts: dict[str, tuple[Row, ...]] = {}
         self._trained: dict[int, Model] = {}  # the running trials that halving may stop
         self._seconds = self._estimated = 0.0
-        # With trials to count, every model is tried first. With only time, costly ones wait.
-        waits = plan.budget.seconds and not plan.budget.trials and not plan.fair
+        # With only time to count, costly models wait, unless they were asked for by name.
+        waits = plan.budget.seconds and not (plan.budget.trials or settings.models or plan.fair)
         self._entry = {
             space.name: effort.of_first_trial(space.build(space.defaults()), self._shape)
             for space in (plan.spaces if waits else ())
