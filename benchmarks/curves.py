@@ -78,5 +78,8 @@ def _plot(curves: dict[tuple[str, ...], pd.DataFrame]) -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="#eceef1")
     panels["men"].set_ylabel("Validation hypervolume (nDCG × APLT)")
-    panels["ml-100k"].legend(frameon=False, loc="lower right")
+    entries = panels["men"].get_legend_handles_labels()
+    figure.legend(
+        *(each[::-1] for each in entries), frameon=False, loc="outside lower center", ncols=3
+    )
     figure.savefig(PLOT)

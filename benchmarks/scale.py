@@ -1,6 +1,6 @@
 """What the driver spends on a trial, and what a second core gains.
 
-python -m benchmarks.scale driver --data demo:30000  # 1,000 trials of about 0.1 s
+python -m benchmarks.scale driver --data demo:15000  # 1,000 trials of about 0.1 s
 python -m benchmarks.scale cores --data FILE         # one grid of LightGCNs, on 1 core and on 2
 """
 
@@ -21,8 +21,8 @@ from tuner.search.record import Result
 from tuner.search.run import run
 from tuner.settings import SearchSettings, resolve
 
-GRID = "lr=0.001,0.002,0.004,0.008 l2=0.0001,0.001,0.01 dim=64 layers=3 batch=2048 epochs=50"
-GRID += " draw=interactions layer_weights=mean"
+GRID = "lr=0.001,0.002,0.003,0.004,0.006,0.008 l2=0.0001,0.001,0.01 dim=64 layers=3"
+GRID += " batch=2048 epochs=50 draw=interactions layer_weights=mean"
 
 
 def driver(data: str, trials: int, objectives: str) -> None:

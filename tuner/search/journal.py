@@ -97,7 +97,9 @@ class Journal:
         entry = optuna.Trial(self._study, key)
         if stored.user_attrs["trial"]["status"] == "stopped":
             entry.set_user_attr("spent", spent)
-            entry.set_user_attr("trial", _plain(trial))
+            self._storage.set_trial_user_attr(key, "trial", _plain(trial))
+            # Optuna reads back what it wrote, and would keep and copy a second set of the points.
+            self._storage.get_trial(key).user_attrs["trial"]["points"] = []
         else:  # a crash came between that line and the next
             spent = stored.user_attrs["spent"]
         if told:

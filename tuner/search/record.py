@@ -79,7 +79,9 @@ class Result:
 
     def with_finished(self, trial: Trial, spent: float) -> Result:
         after = replace(self, trials=(*self.trials, trial), front=self._front_with([trial]))
-        mark = Mark(trial.started + trial.seconds, after.hypervolume(), spent)
+        unchanged = self.history and all(row.trial is not trial for row in after.front)
+        volume = self.history[-1].hypervolume if unchanged else after.hypervolume()
+        mark = Mark(trial.started + trial.seconds, volume, spent)
         return replace(after, history=(*self.history, mark))
 
     def with_running(self, trials: Sequence[Trial]) -> Result:

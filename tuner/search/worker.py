@@ -47,6 +47,9 @@ class Job:
     goal: Goal | None = None
     rivals: np.ndarray | None = field(default=None, repr=False)  # the front so far
 
+    def __deepcopy__(self, memo: object) -> Job:
+        return self  # it never changes, and Tune would copy it several times
+
     def prepared(self, device: str, team: Team | None) -> tuple[Model, Context]:
         ctx = Context(device, self.seed, self.threads, cache=machine.shared_work(), team=team)
         return plugins.load_model(self.source)(**self.params), ctx
