@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tuner import machine
 from tuner.errors import InputError, SearchError
+from tuner.outputs import check_output
 from tuner.search.space import Space, assign
 from tuner.settings import EvaluateSettings, EvaluationSettings, FitSettings
 from tuner_metrics import parse_metric
 from tuner_models.base import Context, Model, Shape
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Iterator
     from pathlib import Path
 
     from tuner.data import Loaded
@@ -54,14 +55,8 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
     space.check_suits(settings.metrics)
     model = space.build({})
     check_device(settings.device)
-    if settings.recs and (settings.recs.is_dir() or not settings.recs.parent.is_dir()):
-        raise InputError(f"--recs {settings.recs}: it must name a file in an existing folder.")
-    if (
-        settings.recs
-        and settings.recs.exists()
-        and any(map(settings.recs.samefile, input_files(settings)))
-    ):
-        raise InputError(f"--recs {settings.recs} would overwrite an input. Name another file.")
+    if settings.recs:
+        check_output("--recs", settings.recs, input_files(settings))
     rating = any(parse_metric(name).task == "rating" for name in settings.metrics)
     usual = "ndcg" if model.tasks[0] == "ranking" and not rating else "rmse"
     loaded, task = load_task(settings, [usual, "ndcg"] if settings.recs else [usual])
@@ -127,11 +122,12 @@ def evaluate(
     return values
 
 
-def input_files(settings: EvaluationSettings) -> list[Path]:
+def input_files(settings: EvaluationSettings) -> Iterator[Path]:
+    """Lazily, since finding a named data set may download it."""
     from tuner.data.sources import find_files
 
     files = [*(find_files(settings.data) or {}).values(), settings.groups, settings.tail]
-    return [file for file in files if file and file.exists()]
+    yield from (file for file in files if file and file.exists())
 
 
 def check_device(asked: str | None) -> None:

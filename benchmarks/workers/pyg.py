@@ -20,7 +20,7 @@ class PygLightGCN(LightGCN):
         torch.set_flush_denormal(True)
         users, items = train.shape
         pairs = torch.tensor(np.stack(train.tocoo().coords)).long() + torch.tensor([[0], [users]])
-        # Normalised once and held as CSR, which is PyG's fastest form on a CPU.
+        # Normalised once and held as CSR, so that each layer is one sparse product.
         edges = gcn_norm(to_undirected(pairs), num_nodes=users + items, add_self_loops=False)
         graph = to_torch_csr_tensor(*edges, size=users + items)
         harmonic = 1 / torch.arange(1, self.layers + 2)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuner.errors import InputError
-from tuner.export.choice import choose, conditions_of, index_of
+from tuner.export.choice import choose, conditions_of
 from tuner.search.goal import Goal
 from tuner.search.point import Point
 from tuner.search.record import Result, Trial
@@ -30,7 +30,7 @@ def result_of(trials, objectives=("ndcg", "aplt"), require=()):
 
 def chosen(result, *require, **named):
     row = choose(result, conditions_of(require, 20), **named)
-    return row.trial.number, index_of(row)
+    return row.trial.number, row.place
 
 
 TRIALS = [

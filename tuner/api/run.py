@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
@@ -85,7 +84,7 @@ class Run:
         if path is not None:
             figure.savefig(path)
         # A notebook shows figures by itself only once pyplot has been used.
-        figure._repr_png_ = partial(_as_png, figure)  # type: ignore[attr-defined]
+        figure._repr_png_ = partial(plots.encoded, figure, "png")  # type: ignore[attr-defined]
         return figure
 
     def export(
@@ -112,14 +111,8 @@ class Run:
     def _frame(self, rows: Iterable[Row]) -> pd.DataFrame:
         import pandas as pd
 
-        from tuner.export.choice import index_of
         from tuner.report import tables
 
         names = tables.columns(self._result.goal, list(self._result.rows()))
-        records = [tables.cells(row) | {"point": index_of(row)} for row in rows]
+        records = [tables.cells(row) for row in rows]
         return pd.DataFrame(records, columns=list(dict.fromkeys(["trial", "point", *names])))
-
-
-def _as_png(figure: Figure) -> bytes:
-    figure.savefig(image := io.BytesIO(), format="png")
-    return image.getvalue()

@@ -57,13 +57,8 @@ def choose(
         f"No point{'' if trial is None else ' named'} meets {' and '.join(map(str, conditions))} "
         f"on validation. The nearest has {', '.join(f'{n} {v:.6g}' for n, v in values.items())}. "
         f"Ask for less, or take it with no --require and "
-        f"--trial {nearest.trial.number} --point {index_of(nearest)}."
+        f"--trial {nearest.trial.number} --point {nearest.place}."
     )
-
-
-def index_of(row: Row) -> int:
-    """The number that `--point` takes."""
-    return next(index for index, point in enumerate(row.trial.points) if point is row.point)
 
 
 def _shortfall(condition: Constraint, values: Values) -> float:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tuner.errors import InputError
 from tuner.export import saved
 from tuner.export.options import RecommendSettings
+from tuner.outputs import check_output
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,12 +19,8 @@ def write_lists(settings: RecommendSettings, say: Callable[[str], None]) -> dict
     """Returns the counts of users, of unknown ones among them, and of rows."""
     about, out = saved.read_about(settings.export), settings.out
     saved.check_request(about, settings.k, settings.part)
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"--out {out}: it must name a file in an existing folder.")
     inputs = [*(settings.export / name for name in saved.FILES), *map(Path, about["data"]["files"])]
-    for path in filter(None, [*inputs, settings.users]):
-        if out.exists() and path.exists() and out.samefile(path):
-            raise InputError(f"--out {out} would overwrite an input. Name another file.")
+    check_output("--out", out, filter(None, [*inputs, settings.users]))
     asked = _read_users(settings.users) if settings.users else None
 
     from tuner.data import write_recs

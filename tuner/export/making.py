@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tuner import machine, single
 from tuner.errors import InputError, SearchError
 from tuner.export import saved
-from tuner.export.choice import choose, conditions_of, index_of
+from tuner.export.choice import choose, conditions_of
 from tuner.export.options import ExportSettings
 from tuner.search.record import BASELINE, Row
 from tuner.search.space import Space
@@ -116,7 +116,7 @@ def _about(
         "model": trial.model,
         "params": model.model_dump(mode="json"),
         "trial": trial.number,
-        "point": index_of(row),
+        "point": row.place,
         "epoch": point.epoch,
         "strength": point.strength,
         "group_strengths": list(point.group_strengths),

@@ -1,6 +1,5 @@
 """An export as an MLflow model, with the code that it needs and no pickle."""
 
-import logging
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -10,7 +9,7 @@ import tuner
 import tuner_metrics
 import tuner_models
 from tuner.errors import SearchError
-from tuner.search.mirror import Store, without_secrets
+from tuner.search.mirror import Store, silence_mlflow, without_secrets
 
 # What loading imports. The model carries tuner's own code, so no index is asked for that.
 REQUIREMENTS = (
@@ -50,8 +49,7 @@ def _log(folder: Path, about: dict[str, Any], uri: str) -> str:
 
     from tuner.search.tracking import EXPERIMENT
 
-    for name in "mlflow", "alembic", "urllib3":  # they would print the address, secrets and all
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    silence_mlflow()
     mlflow.set_tracking_uri(uri)
     mlflow.set_experiment(EXPERIMENT)
     user = ColSpec("string", "user")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tuner.report import labels
-from tuner.report.tables import SHOWN, thinned
+from tuner.report.tables import SHOWN, listed
 from tuner.search.front import matrix
 from tuner.search.point import Point
 from tuner.search.record import Result, Row, Trial
@@ -145,12 +145,11 @@ class Scene:
 
     @cached_property
     def listed(self) -> list[Spot]:
-        """A spread of each front, or else the points nearest to feasible."""
         most = max(4, SHOWN // len(self.results))
         return [
             Spot.of(run, row)
             for run, result in self.results.items()
-            for row in (thinned(result, most) if result.front else result.nearest(5))
+            for row in listed(result, most)
         ]
 
     @cached_property

@@ -27,7 +27,7 @@ def cells(row: Row) -> dict[str, Any]:
     own |= {f"val_{name}": value for name, value in point.val.items()}
     own |= {f"test_{name}": value for name, value in point.test.items()}
     own |= _strengths(point)
-    own["point"] = next((at for at, each in enumerate(trial.points) if each is point), None)
+    own["point"] = row.place
     settings = trial.params | point.facts
     return own | {key: value for key, value in settings.items() if key not in own} | point.bounds
 
@@ -67,9 +67,13 @@ def importance_csv(found: Iterable[Importance]) -> str:
 
 
 def shown(result: Result) -> list[Row]:
-    """A dozen points of the front, or else those nearest to feasible, then the baseline."""
-    rows = thinned(result, SHOWN) if result.front else result.nearest(5)
-    return [*rows, *([result.baseline] if result.baseline else [])]
+    """The terminal's rows: a dozen points at most, then the baseline."""
+    return [*listed(result, SHOWN), *([result.baseline] if result.baseline else [])]
+
+
+def listed(result: Result, most: int) -> list[Row]:
+    """A spread of the front, or else the points nearest to feasible."""
+    return thinned(result, most) if result.front else result.nearest(5)
 
 
 def front_table(result: Result) -> Table:

@@ -44,6 +44,12 @@ def without_secrets(text: str, uri: str) -> str:
     return text
 
 
+def silence_mlflow() -> None:
+    """Its logs would print the address, secrets and all. Call this after importing MLflow."""
+    for name in "mlflow", "alembic", "urllib3":
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
 class Store:
     """The user's MLflow store: MLFLOW_TRACKING_URI, else mlflow.db in the current folder."""
 
@@ -55,8 +61,7 @@ class Store:
     def tracker(self, folder: Path, record: dict[str, Any], started: float) -> Tracker:
         from tuner.search.tracking import Tracker
 
-        for name in "mlflow", "alembic", "urllib3":  # they would print the address, secrets and all
-            logging.getLogger(name).setLevel(logging.CRITICAL)
+        silence_mlflow()
         return Tracker(self.uri, folder, record, started)
 
     def fault(self, error: Exception) -> str:

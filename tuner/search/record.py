@@ -33,6 +33,11 @@ class Row(NamedTuple):
     trial: Trial
     point: Point
 
+    @property
+    def place(self) -> int | None:
+        """The number that `--point` takes. A retrained point is not its trial's, and has none."""
+        return next((at for at, each in enumerate(self.trial.points) if each is self.point), None)
+
 
 class Mark(NamedTuple):
     """The hypervolume of the finished trials' front, when one more had finished."""

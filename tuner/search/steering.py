@@ -23,9 +23,9 @@ class Steering:
         settings = plan.settings
         self._plan, self._shape = plan, Shape.of(plan.task.split.train)
         seed = settings.seed + (begun << 32)  # or a resumed run would repeat its first draws
-        self.proposer = Proposer(
-            plan.spaces, plan.goal.directions, settings.sampler, seed, _turns(plan)
-        )
+        turns = _turns(plan)
+        self.proposer = Proposer(plan.spaces, plan.goal.directions, settings.sampler, seed, turns)
+        self._weighs_models = turns == "seconds" and not plan.fair and len(plan.spaces) > 1
         self._promise, self._halving = Promise(plan.goal), Halving(self._shape)
         self._own_fronts: dict[str, tuple[Row, ...]] = {}
         self._trained: dict[int, Model] = {}  # the running trials that halving may stop
@@ -38,8 +38,7 @@ class Steering:
         }
 
     def propose(self) -> Proposal:
-        plan = self._plan
-        weights = {} if plan.fair or len(plan.spaces) == 1 else self._promise.weights()
+        weights = self._promise.weights() if self._weighs_models else {}
         # Estimates are for one core, and a GPU is far quicker.
         pace = min(1, self._seconds / self._estimated) if self._estimated else 1
         entry = {name: pace * seconds for name, seconds in self._entry.items()}
@@ -84,7 +83,7 @@ class Steering:
         # Without a time budget a serial search must repeat, so the clock has no say.
         cost = trial.seconds if self._plan.budget.seconds else estimated
         self.proposer.hear(proposal, told, cost)
-        if len(self._plan.spaces) > 1:
+        if self._weighs_models:
             self._promise.hear(goal, trial, cost)
         self._trained.pop(trial.number, None)
         return told
