@@ -1,5 +1,8 @@
 """What this machine offers: cores, memory, GPUs and a cache folder."""
 
+import atexit
+import gc
+import math
 import os
 import shutil
 from importlib.metadata import version
@@ -12,9 +15,25 @@ from tuner.errors import InputError
 from tuner_models.base import Model, Shape
 from tuner_models.cache import Cache
 
+# They would spin, which makes a fit ten times slower on a busy machine.
+IDLE_THREADS = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def take_over_process() -> None:
+    """Settings for a process that is ours alone: a command or a worker, never the user's own."""
+    for name, value in IDLE_THREADS.items():
+        os.environ.setdefault(name, value)
+    # Importing makes a million lasting objects, which the collector would scan again and again.
+    gc.set_threshold(50_000, 10, 10)
+    atexit.register(gc.freeze)
+
+
+def total_memory() -> int:
+    return psutil.virtual_memory().total
 
 
 def free_memory() -> int:
@@ -34,11 +53,15 @@ def shared_work() -> Cache:
     return Cache(cache_folder() / "work")
 
 
-def check_memory(name: str, model: Model, shape: Shape) -> None:
+def check_memory(name: str, model: Model, shape: Shape, allowed: float = math.inf) -> None:
+    """`allowed` is what a search's --memory leaves for fitting one model."""
     need, free = model.memory(shape), free_memory()
-    if need > free:
+    if need > min(free, allowed):
         way_out = getattr(model, "way_out", "") or "Use another model, or less data."
+        limit = f"{free / 1e9:,.1f} GB are free"
+        if need <= free:
+            limit = f"--memory leaves it {max(allowed, 0) / 1e9:,.1f} GB"
         raise InputError(
             f"{name} needs about {need / 1e9:,.1f} GB for {shape.users:,} users and "
-            f"{shape.items:,} items, and {free / 1e9:,.1f} GB are free. {way_out}"
+            f"{shape.items:,} items, and {limit}. {way_out}"
         )

@@ -8,6 +8,9 @@ from torch import Tensor
 from tuner_metrics.base import BAND, GROUP, MOST_GROUPS
 from tuner_metrics.part import Cutoff, Part
 
+# Elements in the largest intermediate, which on the CPU then stays in the cache.
+PASS_ELEMENTS = {"cpu": 1 << 19, "cuda": 1 << 27}
+
 
 class Lists:
     """S sets of top-k lists. Every result has S as its first axis.
@@ -30,10 +33,15 @@ class Lists:
     @cached_property
     def rank(self) -> Tensor:
         """Where the pair's item is in its user's list, from 1; 0 if it is not."""
-        listed = self.items.int().index_select(1, self.part.pair_user)
-        found = listed.eq_(self.part.pair_item.int()[:, None])
-        places = torch.arange(1, found.shape[2] + 1, dtype=torch.float32, device=found.device)
-        return (found.float() @ places).long()
+        entries, part = self._entries, self.part
+        places = torch.arange(1, entries.shape[2] + 1, dtype=torch.float32, device=entries.device)
+        step, ranks = max(1, PASS_ELEMENTS[entries.device.type] // len(places)), []
+        for users, items in zip(
+            part.pair_user.split(step), part.pair_entry.split(step), strict=True
+        ):
+            found = entries.index_select(1, users).eq_(items[:, None])
+            ranks.append(found.float() @ places)
+        return torch.cat(ranks, 1).long()
 
     @cached_property
     def hit(self) -> Tensor:
@@ -85,14 +93,17 @@ class Lists:
     @cached_property
     def _entries(self) -> Tensor:
         """Item + 1 for each slot, so 0 where it is empty."""
-        return self.items.long() + 1
+        return self.items.to(torch.int32, copy=True).add_(1)
 
     def list_sum(self, entry_values: Tensor) -> Tensor:
-        return _look_up(entry_values, self._entries).sum(2)
+        step = max(1, PASS_ELEMENTS[self.items.device.type] // self.items.shape[2])
+        return torch.cat(
+            [_look_up(entry_values, each).sum(2) for each in self._entries.split(step, 1)], 1
+        )
 
     @cached_property
     def length(self) -> Tensor:
-        return self._entries.sign().sum(2).double()
+        return self._entries.sign().sum(2, dtype=torch.int32).double()
 
     @cached_property
     def user_tail(self) -> Tensor:
@@ -125,7 +136,7 @@ class Lists:
     @cached_property
     def counts(self) -> Tensor:
         """[S, items]: how many lists hold each item."""
-        return _count(self._entries.flatten(1), self.part.n_items + 1)[:, 1:]
+        return _count(self._entries.flatten(1).long(), self.part.n_items + 1)[:, 1:]
 
     @cached_property
     def histogram(self) -> Tensor:

@@ -58,7 +58,7 @@ class Part:
 
         pairs = truth[rows][:, : self.n_items]
         users, items = pair_rows(pairs), pairs.indices
-        self.pair_user, self.pair_item = whole(users), whole(items)
+        self.pair_user, self.pair_entry = whole(users), whole(items + 1).int()
         self.pair_surprise = real(np.log2(train.nnz / degrees[items].clip(min=1)))
         self.pair_rarity = real(1 - degrees[items] / train.shape[0])
         self.pair_sides = real(sides[items])

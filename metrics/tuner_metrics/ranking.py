@@ -9,11 +9,8 @@ from torch import Tensor
 
 from tuner_metrics import METRICS, chance, parse_metric
 from tuner_metrics.base import MOST_GROUPS, MetricSpec
-from tuner_metrics.lists import Lists
+from tuner_metrics.lists import PASS_ELEMENTS, Lists
 from tuner_metrics.part import Cutoff, Part
-
-# Elements in the largest intermediate. Sets of lists are measured in as few passes as this allows.
-PASS_ELEMENTS = {"cpu": 1 << 19, "cuda": 1 << 27}
 
 
 class Judge:

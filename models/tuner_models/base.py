@@ -98,6 +98,11 @@ class Model(BaseModel):
             if isinstance(mark, Range | Choice)
         }
 
+    @classmethod
+    def suited(cls, shape: Shape) -> dict[str, tuple[Value, Range | Choice]]:
+        """The default and the range of each searched hyperparameter that changes with the data."""
+        return {}
+
     @abstractmethod
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
         """Yield a scorer once for a closed form, or after each of `epochs` epochs.

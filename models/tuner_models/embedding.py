@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from pydantic import Field
 
 from tuner_models import ops
-from tuner_models.base import Choice, Context, Model, Range, Shape
+from tuner_models.base import Choice, Context, Model, Range, Shape, Value
 from tuner_models.scorers import Deferred, Products, Scorer
 from tuner_models.training import run_epochs
 
@@ -23,11 +23,15 @@ if TYPE_CHECKING:
     Encoder = Callable[[Tensor | None], Tensor]
     Loss = Callable[[Tensor], Tensor]
 
+BATCHES, RATES = Choice(512, 2048, 8192), Range(1e-4, 3e-2, log=True)
+SMALL_DATA = 200_000  # training pairs, up to which batches keep their size
+FEWEST_STEPS, MOST_GROWTH = 20, 32  # of an epoch with the default batch; of that batch
+
 Dim = Annotated[int, Choice(32, 64, 128, 256), Field(ge=1, le=4096)]
 Layers = Annotated[int, Range(1, 4), Field(ge=1, le=16)]
 Hidden = Annotated[int, Field(ge=1, le=4096)]
-Rate = Annotated[float, Range(1e-4, 3e-2, log=True), Field(gt=0)]
-Batch = Annotated[int, Choice(512, 2048, 8192), Field(ge=1)]
+Rate = Annotated[float, RATES, Field(gt=0)]
+Batch = Annotated[int, BATCHES, Field(ge=1)]
 Penalty = Annotated[float, Range(1e-5, 1e-1, log=True), Field(ge=0)]
 Dropout = Annotated[float, Choice(0.0, 0.1, 0.3), Field(ge=0, lt=1)]
 Draw = Annotated[Literal["interactions", "users"], Choice("interactions", "users")]
@@ -76,8 +80,31 @@ class Embedding(Model):
     initial_spread: ClassVar[float | None] = None
     penalises_table: ClassVar[bool] = False  # rather than the encoded vectors
     tables_per_layer: ClassVar[int] = 0  # table-sized arrays that a layer keeps while training
+    bytes_per_edge: ClassVar[int] = 0  # that a layer keeps likewise
+    joins_layers: ClassVar[bool] = False  # side by side, in the final vectors
     layer_effort: ClassVar[float] = 1.0  # as a multiple of a LightGCN layer's
     sums_loss: ClassVar[bool] = False  # over the batch, rather than taking the mean
+    grown: ClassVar[tuple[str, ...]] = ("batch",)  # with large data; "lr" may follow
+
+    @classmethod
+    def suited(cls, shape: Shape) -> dict[str, tuple[Value, Range | Choice]]:
+        """A step costs the whole graph and table however small its batch, so batches grow."""
+        space, batch, lr = cls.space(), *(cls.model_fields[key].default for key in ("batch", "lr"))
+        usual = space.get("batch") is BATCHES and space.get("lr") is RATES
+        if shape.pairs <= SMALL_DATA or not usual:
+            return {}
+        growth = min(
+            MOST_GROWTH, 1 << max(0, (shape.pairs // (batch * FEWEST_STEPS)).bit_length() - 1)
+        )
+        faster = min(4.0, growth**0.5)  # as the gradient's noise falls
+        changes: dict[str, tuple[Value, Range | Choice]] = {
+            "batch": (batch * growth, Choice(*(int(each) * growth for each in BATCHES))),
+            "lr": (
+                round(lr * faster, 6),
+                Range(RATES.low, round(RATES.high * faster, 6), log=True),
+            ),
+        }
+        return {key: changes[key] for key in cls.grown}
 
     @abstractmethod
     def encoder(self, net: Network) -> Encoder: ...
@@ -124,9 +151,11 @@ class Embedding(Model):
         return max(super().earliest_stop(shape), math.ceil(3 / (self.lr * steps)))
 
     def memory(self, shape: Shape) -> int:
-        tables = 9 + self.tables_per_layer * getattr(self, "layers", 0)
+        layers = getattr(self, "layers", 0)
+        tables = (9 + self.tables_per_layer * layers) * (shape.users + shape.items)
+        vectors = 3 * min(self.batch, shape.pairs) * (10 + 6 * layers * self.joins_layers)
         width = max(self.dim, getattr(self, "hidden", 0))
-        return 4 * tables * (shape.users + shape.items) * width + 200 * shape.pairs
+        return 4 * (tables + vectors) * width + (200 + self.bytes_per_edge * layers) * shape.pairs
 
     def effort(self, shape: Shape) -> float:
         table, product = 0.8e-9 * (shape.users + shape.items), 0.36e-9 * shape.pairs

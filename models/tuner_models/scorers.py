@@ -13,6 +13,8 @@ from tuner_models import ops
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from tuner_models.ops.ranking import Factors
+
     Chain = Sequence[Tensor | ops.Sparse]
 
 
@@ -34,9 +36,30 @@ class Scorer(ABC):
         """Figures about the fit that are recorded with each point, such as a graph's edges."""
         return {}
 
+    @property
+    def factors(self) -> Factors | None:
+        """Two matrices whose product is the scores, if there are such. Ranking is then faster."""
+        return None
+
     def ratings(self, users: slice) -> Tensor:
         """Predicted ratings in the data's own units, for a model fitted to the rating task."""
         return self.scores(users)
+
+    def predict(self, users: Tensor, items: Tensor, shape: tuple[int, int]) -> Tensor:
+        """The ratings of pairs, in rising order of user, of a matrix of that shape."""
+        import torch
+
+        blocks = ops.user_blocks(*shape, users)
+        ends = torch.searchsorted(users, users.new_tensor([block.stop for block in blocks[:-1]]))
+        found = [users.new_empty(0, dtype=torch.float32)]
+        for rows, columns in zip(
+            *(x.tensor_split(ends.tolist()) for x in (users, items)), strict=True
+        ):
+            if len(rows):
+                first, last = int(rows[0]), int(rows[-1])
+                with torch.no_grad():
+                    found.append(self.ratings(slice(first, last + 1))[rows - first, columns])
+        return torch.cat(found)
 
     @abstractmethod
     def state(self) -> dict[str, Tensor]: ...
@@ -88,6 +111,25 @@ class Products(Scorer):
         assert total is not None
         return total
 
+    @property
+    def factors(self) -> Factors | None:
+        # A subclass may score in a way of its own.
+        if type(self) is Products and [len(chain) for chain in self.chains] == [2]:
+            return self.chains[0][0], self.chains[0][1]
+        return None
+
+    def predict(self, users: Tensor, items: Tensor, shape: tuple[int, int]) -> Tensor:
+        from torch import Tensor
+
+        match self.factors:
+            case Tensor() as left, Tensor() as right:
+                factors = zip(left.detach().T, right.detach(), strict=True)
+                return sum(
+                    (of_users[users] * of_items[items] for of_users, of_items in factors),
+                    left.new_zeros(len(users)),
+                )
+        return super().predict(users, items, shape)
+
     def state(self) -> dict[str, Tensor]:
         return {
             f"{term}.{place}.{part}": array
@@ -131,9 +173,16 @@ class Deferred(Scorer):
     def ratings(self, users: slice) -> Tensor:
         return self._built.ratings(users)
 
+    def predict(self, users: Tensor, items: Tensor, shape: tuple[int, int]) -> Tensor:
+        return self._built.predict(users, items, shape)
+
     @property
     def facts(self) -> dict[str, float]:
         return self._built.facts
+
+    @property
+    def factors(self) -> Factors | None:
+        return self._built.factors
 
     def state(self) -> dict[str, Tensor]:
         return self._built.state()

@@ -76,13 +76,9 @@ class Recommender:
         predicted = np.full(len(rows), np.nan, np.float32)
         pairs = np.flatnonzero((rows >= 0) & (columns >= 0))
         pairs = pairs[rows[pairs].argsort()]
-        with self._lock, torch.no_grad():
-            for block in ops.user_blocks(len(self.users), len(self.items), torch.empty(0)):
-                some = pairs[slice(*np.searchsorted(rows[pairs], [block.start, block.stop]))]
-                if len(some):
-                    span = slice(int(rows[some[0]]), int(rows[some[-1]]) + 1)
-                    table = self.scorer.ratings(span).numpy()
-                    predicted[some] = table[rows[some] - span.start, columns[some]]
+        asked = torch.from_numpy(rows[pairs]), torch.from_numpy(columns[pairs])
+        with self._lock:
+            predicted[pairs] = self.scorer.predict(*asked, self.split.train.shape).numpy()
         return predicted.clip(*self.about["ratings"])
 
     def cautions(self, users: np.ndarray, k: int | None) -> Iterator[str]:
@@ -127,7 +123,14 @@ class Recommender:
                 self._rankers = {length: ops.Ranker(self.tail, length, "cpu")}
             mask = ops.Sparse.from_scipy(self._mask(part)[rows])
             ranker = self._rankers[length]
-            (found,) = ranker.candidates(lambda block: self._scores(rows[block]), [mask])
+            scores, factors = (lambda block: self._scores(rows[block])), self.scorer.factors
+            if factors:
+                left, chosen = factors[0], torch.from_numpy(rows)
+                factors = (
+                    left.take(chosen) if isinstance(left, ops.Sparse) else left[chosen],
+                    factors[1],
+                )
+            (found,) = ranker.candidates(scores, [mask], factors)
         return found.lists(torch.from_numpy(self._bonuses[rows])[None], k, self.about["flat"])
 
     def _scores(self, rows: np.ndarray) -> Tensor:

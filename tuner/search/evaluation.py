@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tuner.search.memory import SLOTS_AT_ONCE
 from tuner_metrics import METRICS, chance, rating
 from tuner_metrics.population import pair_rows
 from tuner_metrics.ranking import Judge
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 Values = dict[str, float]
 PARTS = ("val", "test")
-SLOTS_AT_ONCE = 1 << 24  # bounds the memory of lists when there are very many users
 
 
 class Evaluator:
@@ -35,7 +35,7 @@ class Evaluator:
     def candidates(self, scorer: Scorer) -> dict[str, ops.Candidates]:
         """Each part's candidates, from one pass over the scores."""
         with torch.no_grad():
-            found = self._ranker.candidates(scorer.scores, self._masks)
+            found = self._ranker.candidates(scorer.scores, self._masks, scorer.factors)
         if found[0].scores.isposinf().any() or found[0].scores.isneginf().all():
             raise FloatingPointError("the model's scores are not finite: its training diverged")
         return {"val": found[0], "test": found[-1]}
@@ -95,20 +95,16 @@ class Evaluator:
     def predictions(self, scorer: Scorer) -> dict[str, Tensor]:
         """For each part that has any, its ratings as predicted, clipped to the range of train."""
         train = self._task.split.train
-        held = {part: pairs for part, pairs in self._held_ratings.items() if len(pairs[0])}
-        guesses = {part: pairs[3].clone() for part, pairs in held.items()}
-        for block in ops.user_blocks(train.shape[0], train.shape[1], self._held_ratings["val"][0]):
-            with torch.no_grad():
-                ratings = scorer.ratings(block)
-            for part, (users, items, _, _) in held.items():
-                span = slice(*self._truth[part].indptr[[block.start, block.stop]])
-                known = items[span] < train.shape[1]
-                predicted = ratings[users[span] - block.start, items[span] * known]
-                guesses[part][span] = predicted.where(known, guesses[part][span])
+        users, items, _, guesses = map(torch.cat, zip(*self._held_ratings.values(), strict=True))
+        known = (items < train.shape[1]).nonzero()[:, 0]
+        known = known[users[known].argsort(stable=True)]
+        guesses[known] = scorer.predict(users[known], items[known], train.shape)
+        parts = guesses.split([truth.nnz for truth in self._truth.values()])
         # Clipping would turn an infinite prediction into a score.
         return {
             part: guess.clamp(train.data.min(), train.data.max()).where(guess.isfinite(), np.nan)
-            for part, guess in guesses.items()
+            for part, guess in zip(self._truth, parts, strict=True)
+            if len(guess)
         }
 
     def rate(self, predictions: dict[str, Tensor]) -> dict[str, Values]:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = ["Task", "evaluate_lists", "fit_once", "run_trial", "scorer_at", "training"]
 
 FIRST_EVALUATION = 1 / 32  # of the epochs
+LARGE = 200_000  # training pairs
 
 
 def run_trial(
@@ -119,7 +120,8 @@ def training(
     ctx = replace(ctx, task="rating" if task.rates else "ranking")
     fit: Any = model.fit(task.split.train, ctx)
     seconds = 0.0
-    with ops.selected(ctx.device), closing(fit):
+    large = ctx.device == "cpu" and task.split.train.nnz > LARGE
+    with ops.selected(ctx.device), ops.reusing_memory(large), closing(fit):
         started = time.time()
         for epoch, scorer in enumerate(fit, start=min(getattr(model, "epochs", 0), 1)):
             ops.wait(ctx.device)

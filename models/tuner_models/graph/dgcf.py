@@ -34,6 +34,7 @@ class DGCF(Embedding):
     independence: Annotated[float, Choice(0.0, 1e-4, 1e-2), Field(ge=0)] = 1e-2
 
     penalises_table = True
+    grown = ("batch", "lr")
     tables_per_layer = 5
     layer_effort = 15.0
     taxonomy = Taxonomy("explicit", "different", "weighted", "low")

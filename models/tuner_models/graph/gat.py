@@ -29,6 +29,7 @@ class GAT(Embedding):
     dropout: Dropout = 0.1
 
     tables_per_layer = 8
+    bytes_per_edge = 200
     layer_effort = 8.0
     taxonomy = Taxonomy("explicit", "same", "weighted", "high")
 

@@ -50,4 +50,6 @@ class GFCF(Model):
         return 96 * shape.pairs + 40 * max(self.rank, 64) * (shape.users + shape.items)
 
     def effort(self, shape: Shape) -> float:
-        return super().effort(shape) + 1e-9 * self.rank**2 * (shape.users + shape.items)
+        decomposing = 1e-9 * self.rank**2 * (shape.users + shape.items)
+        # Scoring a user by the linear filter may walk the whole graph.
+        return super().effort(shape) + decomposing + 4e-10 * shape.users * shape.pairs

@@ -24,6 +24,7 @@ class LightGCN(Embedding):
     layer_weights: Annotated[Literal["mean", "harmonic"], Choice("mean", "harmonic")] = "mean"
 
     penalises_table = True
+    grown = ("batch", "lr")
     taxonomy = Taxonomy("explicit", "different", "unweighted", "low")
 
     def encoder(self, net: Network) -> Encoder:

@@ -28,6 +28,8 @@ class LRGCCF(Embedding):
 
     initial_spread = 0.01
     tables_per_layer = 5
+    joins_layers = True
+    grown = ("batch", "lr")
     layer_effort = 1.3
     taxonomy = Taxonomy("explicit", "same and different", "unweighted", "low")
 

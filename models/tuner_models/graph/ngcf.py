@@ -26,6 +26,7 @@ class NGCF(Embedding):
     lr: Rate = 3e-3
 
     tables_per_layer = 10
+    joins_layers = True
     layer_effort = 5.0
     taxonomy = Taxonomy("explicit", "different", "unweighted", "low")
 

@@ -33,6 +33,7 @@ class UltraGCN(Embedding):
 
     initial_spread = 1e-4
     sums_loss = True
+    grown = ()  # its negatives, not the table, are the cost of a step
     taxonomy = Taxonomy("implicit", "same and different", None, "low")
 
     def encoder(self, net: Network) -> Encoder:

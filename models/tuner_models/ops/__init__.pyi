@@ -5,6 +5,7 @@ from .device import use_own_stream as use_own_stream
 from .device import wait as wait
 from .graph import Graph as Graph
 from .graph import Hop as Hop
+from .heap import reusing_memory as reusing_memory
 from .layers import bpr as bpr
 from .layers import softmax as softmax
 from .layers import unit as unit

@@ -79,7 +79,7 @@ class Graph:
             adjacency += sparse.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")
         scale = sparse.diags_array(np.maximum(np.diff(adjacency.indptr), 1.0) ** -power)
         self.matrix = Sparse.from_scipy(scale @ adjacency @ scale, device)
-        self.matrix.symmetric = True
+        self.matrix.symmetric, self.matrix.users = True, train.shape[0]
         self._buffers: Tensor | None = None
 
     def hops(self, batch: Tensor | None, layers: int) -> list[Hop]:
@@ -154,7 +154,11 @@ class _Smooth(torch.autograd.Function):
         limits: list[Within | None] = [None] * layers
         if batch is not None:
             vectors = grad.view(-1, table.shape[1])
-            grad = graph._buffer(table, 2).index_fill_(0, batch.reshape(-1), 0)
+            grad = graph._buffer(table, 2)
+            if batch.numel() > len(table) // 4:  # one sweep is then faster than row by row
+                grad.zero_()
+            else:
+                grad.index_fill_(0, batch.reshape(-1), 0)
             kernels(grad).add_rows(grad, batch.reshape(-1, 1), vectors, None)
             limits = [ctx.within(hop + 1, hop, 0) for hop in range(layers)]
         return None, graph._horner(grad, weights, limits, torch.empty_like(table)), None, None

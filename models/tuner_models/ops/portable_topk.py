@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,10 +23,21 @@ def lay_out_tiers(tiers: np.ndarray, count: int, device: str) -> list[Tensor]:
     return [torch.tensor(items.reshape(-1, CHUNK), device=device) for items in padded]
 
 
+def lay_out_masks(masks: Sequence[Sparse]) -> Sequence[Sparse]:
+    return masks
+
+
 def best_of_tiers(
-    block: Tensor, mask: Sparse, first: int, tiers: list[Tensor], items: Tensor, scores: Tensor
+    block: Tensor, first: int, masks: Sequence[Sparse], tiers: list[Tensor], *results: Tensor
 ) -> None:
-    hidden = mask[first : first + len(block)]
+    users = slice(first, first + len(block))
+    for mask, items, scores in zip(masks, *results, strict=True):
+        _best(block, mask[users], tiers, items[users], scores[users])
+
+
+def _best(
+    block: Tensor, hidden: Sparse, tiers: list[Tensor], items: Tensor, scores: Tensor
+) -> None:
     block.view(-1).index_fill_(
         0, hidden.row_of_entry.long() * block.shape[1] + hidden.indices, -torch.inf
     )
@@ -54,7 +66,7 @@ def merge(
     order = _keys(scores, items).flatten(1).argsort(dim=1, descending=True)
     # Each candidate's rank by its own score, which settles ties and orders the list.
     ranks = order.argsort(dim=1).view_as(items).expand(shape)
-    taken, chosen = items.new_zeros((*shape[:3], 1)), []
+    taken, chosen = order.new_zeros((*shape[:3], 1)), []
     for weight in weights:
         boosted = scores.expand(shape).gather(3, taken) + bonuses[..., None, None] * weight[:, None]
         beaten = boosted < boosted.amax(2, keepdim=True)

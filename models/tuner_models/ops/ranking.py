@@ -6,8 +6,10 @@ of each tier contain the best k of the whole catalogue at every strength.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +17,8 @@ from torch import Tensor
 
 from tuner_models.ops.device import kernels
 from tuner_models.ops.sparse import Sparse
+
+Factors = tuple[Tensor | Sparse, Tensor | Sparse]
 
 
 @dataclass
@@ -56,33 +60,60 @@ class Ranker:
         self._membership = self._tail.new_tensor(np.append(tail, 0))
         self._items, self._length = len(tail), length
         self._tiers = kernels(self._tail).lay_out_tiers(tiers, len(levels), device)
+        self._panels: tuple[weakref.ref[Tensor], Any] | None = None
 
     def candidates(
-        self, score: Callable[[slice], Tensor], masks: Sequence[Sparse]
+        self,
+        score: Callable[[slice], Tensor],
+        masks: Sequence[Sparse],
+        factors: Factors | None = None,
     ) -> list[Candidates]:
-        """One result for each mask, leaving out its items and those of the masks before it."""
+        """One result for each mask, leaving out its items and those of the masks before it.
+
+        `factors` are two matrices whose product is the scores, which the CPU then never stores.
+        """
         users, device = masks[0].shape[0], self._tail.device
         shape = (len(masks), users, len(self._tail), self._length)
-        items = torch.empty(shape, dtype=torch.int64, device=device)
+        items = torch.empty(shape, dtype=torch.int32, device=device)
         scores = torch.empty(shape, dtype=torch.float32, device=device)
-        for block in user_blocks(users, self._items, self._tail):
-            values = score(block).contiguous()
-            if values.shape != (block.stop - block.start, self._items):
-                raise ValueError(
-                    f"expected {self._items} scores for each user, got {tuple(values.shape)}"
+        hidden = kernels(scores).lay_out_masks(masks)
+        if not (factors and scores.is_cpu and self._fused(*factors, hidden, items, scores)):
+            for block in user_blocks(users, self._items, scores):
+                values = score(block).contiguous()
+                self._check(tuple(values.shape), block.stop - block.start)
+                kernels(scores).best_of_tiers(
+                    values, block.start, hidden, self._tiers, items, scores
                 )
-            for part, mask in enumerate(masks):
-                kernels(values).best_of_tiers(
-                    values, mask, block.start, self._tiers, items[part, block], scores[part, block]
-                )
-            del values  # so that the next block reuses its memory
+                del values  # so that the next block reuses its memory
         return [
             Candidates(*pair, self._tail, self._membership)
             for pair in zip(items, scores, strict=True)
         ]
 
+    def _fused(
+        self, left: Tensor | Sparse, right: Tensor | Sparse, hidden: Any, *results: Tensor
+    ) -> bool:
+        from tuner_models.ops.cpu import dense_topk, topk
+
+        if left.shape[1] != right.shape[0]:
+            return False
+        self._check((left.shape[0], right.shape[1]), results[0].shape[1])
+        if isinstance(left, Sparse) and isinstance(right, Sparse):
+            topk.best_of_sparse(left, right, hidden, self._tiers, *results)
+        elif isinstance(left, Tensor) and isinstance(right, Tensor):
+            if self._panels is None or self._panels[0]() is not right:  # an export asks often
+                self._panels = weakref.ref(right), dense_topk.lay_out_items(right, self._tiers)
+            dense_topk.best_of_dense(left, self._panels[1], hidden, *results)
+        else:
+            return False
+        return True
+
+    def _check(self, shape: tuple[int, ...], users: int) -> None:
+        if shape != (users, self._items):
+            raise ValueError(f"expected {self._items} scores for each user, got {shape}")
+
 
 def user_blocks(users: int, items: int, like: Tensor) -> list[slice]:
     """Blocks of users whose scores suit the device that `like` is on."""
-    size = max(32, kernels(like).SCORES_PER_BLOCK // items)
+    size = max(64, kernels(like).SCORES_PER_BLOCK // items // 64 * 64)
     return [slice(start, min(start + size, users)) for start in range(0, users, size)]

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tuner_models.ops.device import kernels
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
@@ -50,15 +52,15 @@ class Sampler:
         """[steps, 3, batch]. The last batch is filled up, so that every step has one shape."""
         noise, count, pool = self._noise, self.steps * self.batch, self._pool
         if self._by_user:
-            users = pool[noise.below(len(pool), count)]
-            pairs = self._start[users] + noise.below(self._degree[users], count)
+            users = pool.take(noise.below(len(pool), count))
+            pairs = self._start.take(users) + noise.below(self._degree.take(users), count)
         else:
-            shuffled = pool[noise.below(1 << 53, len(pool)).argsort(stable=True)]
+            shuffled = pool.take(noise.below(1 << 53, len(pool)).argsort(stable=True))
             pairs = shuffled.repeat(-(-count // len(pool)))[:count]
-            users = self._user[pairs]
+            users = self._user.take(pairs)
         # The r-th lacking item is r plus the number of owned items before it: no draw is rejected.
-        rank = noise.below(self._items - self._degree[users], count)
-        owned = torch.searchsorted(self._lacking, users * self._items + rank, right=True)
-        negatives = rank + owned - self._start[users]
-        triples = (users, self._item[pairs] + self._users, negatives + self._users)
+        rank = noise.below((self._items - self._degree).take(users), count)
+        keys = rank.add(users, alpha=self._items)
+        negatives = rank.add_(kernels(keys).count_up_to(self._lacking, self._start, users, keys))
+        triples = (users, self._item.take(pairs).add_(self._users), negatives.add_(self._users))
         return torch.stack([nodes.view(self.steps, self.batch) for nodes in triples], 1)

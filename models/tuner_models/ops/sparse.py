@@ -33,6 +33,7 @@ class Sparse:
     values: Tensor
     columns: int
     symmetric: bool = False
+    users: int = 0  # of a user-item graph, which come before the items
     used_once: bool = False  # so not worth transposing for the backward pass
     plans: dict[str, Any] = field(default_factory=dict)  # what kernels derive from the pattern
 
@@ -76,6 +77,11 @@ class Sparse:
         first, last = int(indptr[0]), int(indptr[-1])
         entries = slice(first, last)
         return Sparse(indptr - first, self.indices[entries], self.values[entries], self.columns)
+
+    def take(self, rows: Tensor) -> Sparse:
+        """Those rows, of a matrix on the CPU."""
+        indptr, indices, values, _ = kernels(rows).restrict(self, rows, None)
+        return Sparse(indptr, indices, values, self.columns)
 
     def to_dense(self) -> Tensor:
         full = self.values.new_zeros(self.shape)
@@ -145,6 +151,8 @@ def matmul(a: Tensor | Sparse, b: Tensor | Sparse, add_to: Tensor | None = None)
     """`a @ b` as a dense tensor, added in place to `add_to` if that is given."""
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"cannot multiply {tuple(a.shape)} by {tuple(b.shape)}")
+    if isinstance(a, Sparse) and isinstance(b, Sparse) and a.values.is_cpu:
+        return kernels(a.values).sparse_by_sparse(a, b, add_to)
     if isinstance(b, Sparse):
         left = a.to_dense() if isinstance(a, Sparse) else a.contiguous()
         return kernels(left).dense_by_sparse(left, b, add_to)

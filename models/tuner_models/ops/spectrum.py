@@ -11,11 +11,13 @@ from torch import Tensor
 from tuner_models import ops
 from tuner_models.base import Context
 from tuner_models.ops.degrees import degree_power, scale_by_degrees
+from tuner_models.ops.device import kernels
 
 TIE = 1e-5  # squared singular values closer than this are equal
 TOLERANCE = 2e-5  # on each eigenvector's residual
 MAX_ROUNDS = 60
 MAX_GROWTH = 1e7  # of one direction over another between orthogonalisations, in float32
+LEAST_NEW = 1e-4  # the share of a vector outside the earlier ones, under which rounding would show
 DENSE_SIDE = 1200  # up to here a dense eigendecomposition is the faster way
 
 
@@ -66,7 +68,8 @@ def _gram_eigenpairs(
 ) -> tuple[Tensor, Tensor]:
     """The largest eigenpairs of wide · wideᵀ, less the `known` vectors of eigenvalue 1."""
     side, ones = wide.shape[0], ops.dense(known, device)
-    width = count + max(32, count // 4)  # spare vectors speed up the last wanted ones
+    # Spare vectors speed up the last wanted ones, and the sparse product takes 32 at a time.
+    width = (count + max(31, count // 4)) // 32 * 32
     if side > max(DENSE_SIDE, 3 * width + known.shape[1]):
         start = np.random.default_rng(0).standard_normal((side, width), dtype=np.float32)
         return _subspace_iteration(wide, ones, ops.dense(start, device), count)
@@ -85,11 +88,12 @@ def _subspace_iteration(
     outer = ops.Sparse.from_scipy(wide, str(block.device))
     inner = outer.T
 
-    def gram(vectors: Tensor) -> Tensor:
-        return ops.matmul(outer, ops.matmul(inner, vectors))
+    def gram(vectors: Tensor, scale: float = 1.0, less: Tensor | None = None) -> Tensor:
+        between = ops.matmul(inner, vectors)
+        return kernels(between).pull(outer, between, None, None, scale, less, -1.0)
 
     for _ in range(MAX_ROUNDS):
-        block = torch.linalg.qr(block - known @ (known.T @ block)).Q.contiguous()
+        block = _orthonormal(block - known @ (known.T @ block))
         image = gram(block)
         values, rotation = torch.linalg.eigh((block.T @ image).double())
         values, rotation = values.flip(0).float(), rotation.flip(1).float()
@@ -101,8 +105,17 @@ def _subspace_iteration(
         degree = int(math.acosh(MAX_GROWTH) / math.acosh(max(1 / centre - 1, 1.01)))
         previous, block = block, image.div_(centre).sub_(block)
         for _ in range(degree - 1):
-            step = gram(block).mul_(2 / centre).sub_(block, alpha=2).sub_(previous)
-            previous, block = block, step
+            previous, block = block, gram(block, 2 / centre, previous.add_(block, alpha=2))
     else:
         raise ArithmeticError(f"the truncated SVD did not converge in {MAX_ROUNDS} rounds")
     return values[:count], block[:, :count].contiguous()
+
+
+def _orthonormal(block: Tensor) -> Tensor:
+    """By a Cholesky factor, which takes only matrix products. Else by reflections, far slower."""
+    exact = block.double()
+    factor, failed = torch.linalg.cholesky_ex(exact.T @ exact, upper=True)
+    lengths = factor.norm(dim=0)
+    if failed or (factor.diagonal() / lengths).min() < LEAST_NEW:
+        return torch.linalg.qr(block).Q.contiguous()
+    return (exact @ factor.inverse()).float()

@@ -94,14 +94,14 @@ def total(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def above(_: Any, a: Any, b: Any) -> Any:
-    """A bit for each of 64 lanes, set where a > b or either is NaN."""
+def reaches(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each of up to 64 lanes, set where a ≥ b or either is NaN."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flags = builder.fcmp_unordered(">", *args)
-        return builder.bitcast(flags, ir.IntType(64))
+        flags = builder.fcmp_unordered(">=", *args)
+        return builder.zext(builder.bitcast(flags, ir.IntType(a.width)), ir.IntType(64))
 
-    return types.uint64(Lanes(64), Lanes(64)), build
+    return types.uint64(a, a), build
 
 
 @intrinsic

@@ -1,7 +1,5 @@
 """Compiling kernels and running them on torch's number of threads."""
 
-import ctypes
-import platform
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,15 +10,14 @@ from numba import njit
 WORK_PER_THREAD = 1 << 20  # numbers handled; waking a thread for fewer does not pay
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
-kernel: Callable[..., Any] = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-)
-
-# glibc would hand each step's large arrays back to the system, and fault them in again at the next.
-if platform.libc_ver()[0] == "glibc":
-    _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 256 << 20)
-    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+}
+kernel: Callable[..., Any] = njit(nogil=True, **_OPTIONS)
+# A step of an inner loop. It cannot allocate, as counting references would cost more than it does.
+inner: Callable[..., Any] = njit(forceinline=True, _nrt=False, **_OPTIONS)  # type: ignore[call-overload]
 
 _pool = ThreadPoolExecutor(256, "kernel")  # starts threads only as they are needed
 

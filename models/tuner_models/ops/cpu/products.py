@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tuner_models.ops.cpu import tiled
 from tuner_models.ops.cpu.lanes import fma, load, prefetch, splat, store, total
-from tuner_models.ops.cpu.launch import arrays, in_parts, kernel, share
+from tuner_models.ops.cpu.launch import arrays, in_parts, inner, kernel, share
 
 if TYPE_CHECKING:
     from numpy import ndarray as Array
@@ -19,8 +20,12 @@ if TYPE_CHECKING:
     from tuner_models.ops.sparse import Sparse
 
     Pattern = tuple[Tensor | Array, Tensor | Array]
+    Csr = tuple[Array, Array, Array]
 
 AHEAD = 6  # rows
+TILED_FROM = 1 << 21  # numbers in x; fewer stay in the cache anyway
+USES = 4  # of each row of x, on average, from which copying it pays
+WORTH_SKIPPING = 0.2  # the share of a matrix's entries up to which one row at a time is faster
 _NO_LIMITS = (np.empty(0, np.int8), 0, 0, 0)
 _NO_BASE = np.empty((0, 0), np.float32)
 
@@ -37,8 +42,10 @@ def pull(
 ) -> Tensor:
     """out = scale * matrix @ x + base_scale * base, where `out` is neither x nor base."""
     out = x.new_empty(matrix.shape[0], x.shape[1]) if out is None else out
-    weights = matrix.values[:, None] if weights is None else weights
     added = (scale, _NO_BASE if base is None else base, base_scale)
+    if _worth_tiling(matrix, x, 1 if weights is None else weights.shape[1], within):
+        return tiled.pull(matrix, weights, x, out, added, within or _NO_LIMITS)
+    weights = matrix.values[:, None] if weights is None else weights
     return _run_pull((matrix.indptr, matrix.indices), weights, x, out, added, within)
 
 
@@ -51,11 +58,6 @@ def push(matrix: Sparse, x: Tensor, weights: Tensor | None, out: Tensor) -> None
 def entry_dots(matrix: Sparse, left: Tensor, right: Tensor, heads: int) -> Tensor:
     """[entries, heads]: left[row] · right[column] within each head."""
     return _run_dots((matrix.indptr, matrix.indices), left, right, heads)
-
-
-def gather(x: Tensor, ids: Tensor) -> Tensor:
-    """x[ids]."""
-    return torch.from_numpy(x.numpy(force=True).take(ids.numpy(), 0))
 
 
 def add_rows(out: Tensor, ids: Tensor, vectors: Tensor, weights: Tensor | None) -> None:
@@ -91,10 +93,36 @@ def dense_by_dense(a: Tensor, b: Tensor) -> Tensor:
 
 
 def dense_by_sparse(x: Tensor, matrix: Sparse, add_to: Tensor | None) -> Tensor:
-    """x @ matrix, skipping the zeros of x."""
+    """x @ matrix, skipping the zeros of x unless taking many of its rows at once is faster."""
+    some = x[:: len(x) // 8 + 1].numpy(force=True) != 0
+    share_needed = some.mean(0) @ np.diff(matrix.indptr.numpy()) / max(len(matrix.indices), 1)
+    if len(x) >= 16 and share_needed > WORTH_SKIPPING:
+        product = pull(matrix.T, x.T.contiguous(), None).T
+        return product.contiguous() if add_to is None else add_to.add_(product)
     out = x.new_zeros(len(x), matrix.columns) if add_to is None else add_to
-    in_parts(_dense_by_sparse, out.numel(), x, matrix.indptr, matrix.indices, matrix.values, out)
+    in_parts(_dense_by_sparse, out.numel(), x, csr(matrix), out)
     return out
+
+
+def sparse_by_sparse(left: Sparse, right: Sparse, add_to: Tensor | None) -> Tensor:
+    """left @ right, as a dense tensor."""
+    out = left.values.new_zeros(left.shape[0], right.columns) if add_to is None else add_to
+    in_parts(_sparse_by_sparse, out.numel(), csr(left), csr(right), out)
+    return out
+
+
+def csr(matrix: Sparse) -> Csr:
+    return matrix.indptr.numpy(), matrix.indices.numpy(), matrix.values.numpy(force=True)
+
+
+def _worth_tiling(matrix: Sparse, x: Tensor, heads: int, within: Within | None) -> bool:
+    if x.numel() < TILED_FROM or matrix.used_once or x.shape[1] // heads % 16:
+        return False
+    reached = 1.0
+    if within:  # a batch favours the nodes with most entries
+        near = within.distance.numpy() <= min(within.rows, within.sources)
+        reached = min(1, 3 * np.count_nonzero(near) / len(near))
+    return reached * len(matrix.indices) >= USES * len(x)
 
 
 def _pattern(ids: Tensor) -> Pattern:
@@ -228,6 +256,7 @@ def _dots(width: int) -> Any:
         start, stop = _rows_of(part, parts, indptr)
         for row in range(start, stop):
             for entry in range(indptr[row], indptr[row + 1]):
+                prefetch(right, indices[min(entry + 2 * AHEAD, len(indices) - 1)] * columns, 64)
                 for head in range(heads):
                     sums = splat(0, width)
                     for column in range(head * span, (head + 1) * span, width):
@@ -248,13 +277,33 @@ def _row_totals(indptr: Array, values: Array, out: Array, maximum: bool) -> None
 
 
 @kernel
-def _dense_by_sparse(
-    part: int, parts: int, x: Array, indptr: Array, indices: Array, values: Array, out: Array
-) -> None:
+def _dense_by_sparse(part: int, parts: int, x: Array, matrix: Csr, out: Array) -> None:
     start, stop = share(part, parts, len(x))
     for row in range(start, stop):
-        target = out[row]
-        for inner, factor in enumerate(x[row]):
+        for via, factor in enumerate(x[row]):
             if factor != 0:
-                for entry in range(np.uint64(indptr[inner]), np.uint64(indptr[inner + 1])):
-                    target[np.uint32(indices[entry])] += factor * values[entry]
+                _add_row(factor, via, matrix, out[row])
+
+
+@kernel
+def _sparse_by_sparse(part: int, parts: int, left: Csr, right: Csr, out: Array) -> None:
+    start, stop = share(part, parts, len(out))
+    for row in range(start, stop):
+        add_row_product(left, row, right, out[row])
+
+
+@inner
+def add_row_product(left: Csr, row: int, right: Csr, out: Array) -> int:
+    """out += left[row] @ right. Returns the number of terms."""
+    terms = 0
+    for entry in range(left[0][row], left[0][row + 1]):
+        terms += _add_row(left[2][entry], left[1][entry], right, out)
+    return terms
+
+
+@inner
+def _add_row(factor: float, row: int, matrix: Csr, out: Array) -> int:
+    indptr, indices, values = matrix
+    for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+        out[np.uint32(indices[entry])] += factor * values[entry]
+    return indptr[row + 1] - indptr[row]

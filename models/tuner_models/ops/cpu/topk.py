@@ -1,125 +1,139 @@
-"""Masking and top-k in one pass over a block of scores, and merging tiers into lists."""
+"""Masking and top-k: of a block of scores, or of a sparse product."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy import uint64
+from numpy import float32, int64, uint32, uint64
 from torch import Tensor
 
-from tuner_models.ops.cpu.lanes import above, load, lowest_bit, splat
-from tuner_models.ops.cpu.launch import in_parts, kernel, share
+from tuner_models.ops.cpu.lanes import load, lowest_bit, reaches, splat
+from tuner_models.ops.cpu.launch import in_parts, inner, kernel, share
+from tuner_models.ops.cpu.podium import SIEVE, admits, bar, begin, finish, offer
+from tuner_models.ops.cpu.products import add_row_product, csr
 
 if TYPE_CHECKING:
     from numpy import ndarray as Array
 
+    from tuner_models.ops.cpu.podium import Masks
+    from tuner_models.ops.cpu.products import Csr
     from tuner_models.ops.sparse import Sparse
 
-SCORES_PER_BLOCK = 1 << 22
+SCORES_PER_BLOCK = 1 << 23
+SCAN_SPEED = 32  # scores that a scan passes in the time that one term of a product is revisited
 
 
-def lay_out_tiers(tiers: Array, count: int, device: str) -> Array:
-    """[tiers, words]: a bit for each item of the tier."""
+class Tiers(NamedTuple):
+    of_item: Array
+    bits: Array  # [tiers, words]: a bit for each item of the tier
+
+
+def lay_out_tiers(tiers: Array, count: int, device: str) -> Tiers:
     members = np.zeros((count, -(-len(tiers) // 64) * 64), bool)
     members[tiers, np.arange(len(tiers))] = True
-    return np.packbits(members, axis=1, bitorder="little").view(uint64)
+    return Tiers(tiers.astype(uint32), np.packbits(members, 1, "little").view(uint64))
 
 
-def best_of_tiers(
-    block: Tensor, mask: Sparse, first: int, tiers: Array, items: Tensor, scores: Tensor
+def lay_out_masks(masks: Sequence[Sparse]) -> Masks:
+    offsets = np.cumsum([0, *(len(mask.indices) for mask in masks[:-1])])
+    starts = np.stack([mask.indptr.numpy() for mask in masks]) + offsets[:, None]
+    return starts, np.concatenate([mask.indices.numpy() for mask in masks])
+
+
+def best_of_tiers(block: Tensor, first: int, masks: Masks, tiers: Tiers, *results: Tensor) -> None:
+    """Fill in each tier's best, for the users from `first`. NaN comes out as +inf."""
+    in_parts(_of_block, block.numel(), block, first, masks, tiers.bits, *results)
+
+
+def best_of_sparse(
+    left: Sparse, right: Sparse, masks: Masks, tiers: Tiers, *results: Tensor
 ) -> None:
-    """Set the mask's items to -inf, then fill in each tier's best. NaN comes out as +inf."""
-    in_parts(_best, block.numel(), block, mask.indptr[first:], mask.indices, tiers, items, scores)
+    """The same for a sparse product, one user at a time."""
+    work = left.shape[0] * right.columns
+    in_parts(_of_sparse, work, csr(left), csr(right), masks, *tiers, *results)
 
 
-def merge(
-    items: Tensor, scores: Tensor, bonuses: Tensor, weights: Tensor, k: int
-) -> tuple[Tensor, Tensor]:
-    """The lists of `Candidates.lists`: [lists, users] bonuses, times [places, tiers] weights."""
-    shape = (len(bonuses), len(items), items.shape[2])
-    listed, values = items.new_empty(shape), scores.new_empty(shape)
-    in_parts(_merge, listed.numel() * 8, items, scores, bonuses, weights, k, listed, values)
-    return listed, values
+@inner
+def _scan(values: Array, bits: Array, keys: Array, sieve: Array, masks: Masks, row: int) -> None:
+    for tier in range(len(bits)):
+        least = bar(keys, tier, 0)
+        for word in range(bits.shape[1]):
+            hopeful = bits[tier, word]
+            if (word + 1) * 64 <= len(values):
+                hopeful &= reaches(load(values, word * 64, 64), splat(least, 64))
+            while hopeful:
+                item = word * 64 + lowest_bit(hopeful)
+                hopeful &= hopeful - uint64(1)
+                score = values[uint64(item)]
+                if not score < least:
+                    offer(keys, sieve, masks, row, tier, item, score)
+                    least = bar(keys, tier, item)
 
 
 @kernel
-def _best(
+def _of_block(
     part: int,
     parts: int,
     block: Array,
-    indptr: Array,
-    masked: Array,
-    tiers: Array,
+    first: int,
+    masks: Masks,
+    bits: Array,
     items: Array,
     scores: Array,
 ) -> None:
-    columns, last = block.shape[1], items.shape[2] - 1
+    keys, sieve = np.empty((len(items), *items.shape[2:]), int64), np.empty(SIEVE, int64)
     start, stop = share(part, parts, len(block))
-    for row in range(start, stop):
-        for entry in range(indptr[row], indptr[row + 1]):
-            block[row, masked[entry]] = -np.inf
-        for tier in range(len(tiers)):
-            best, values = items[row, tier], scores[row, tier]
-            for place in range(last + 1):
-                best[place], values[place] = -1, -np.inf
-            bar = values[last]
-            for word in range(tiers.shape[1]):
-                hopeful = tiers[tier, word]
-                if (word + 1) * 64 <= columns:
-                    hopeful &= above(load(block, row * columns + word * 64, 64), splat(bar, 64))
-                while hopeful:
-                    item = word * 64 + lowest_bit(hopeful)
-                    hopeful &= hopeful - uint64(1)
-                    score = block[row, uint64(item)]
-                    if score <= bar:
-                        continue
-                    if score != score:
-                        score = np.float32(np.inf)
-                    at = uint64(last)
-                    while at > uint64(0) and values[at - uint64(1)] < score:
-                        best[at], values[at] = best[at - uint64(1)], values[at - uint64(1)]
-                        at -= uint64(1)
-                    best[at], values[at] = item, score
-                    bar = values[last]
+    for row in range(first + start, first + stop):
+        begin(keys, sieve, masks, row)
+        _scan(block[row - first], bits, keys, sieve, masks, row)
+        finish(keys, items, scores, row)
 
 
 @kernel
-def _merge(
+def _of_sparse(
     part: int,
     parts: int,
+    left: Csr,
+    right: Csr,
+    masks: Masks,
+    of_item: Array,
+    bits: Array,
     items: Array,
     scores: Array,
-    bonuses: Array,
-    weights: Array,
-    k: int,
-    listed: Array,
-    values: Array,
 ) -> None:
-    tiers, length = items.shape[1:]
-    taken = np.zeros(tiers, np.int64)
-    start, stop = share(part, parts, len(items))
-    for user in range(start, stop):
-        for sweep in range(len(bonuses)):
-            bonus = bonuses[sweep, user]
-            for tier in range(tiers):
-                taken[tier] = 0
-            for place in range(length):
-                winner, top, score, item = 0, -np.inf, np.float32(-np.inf), -1
-                for tier in range(tiers):
-                    own, other = scores[user, tier, taken[tier]], items[user, tier, taken[tier]]
-                    boosted = own + bonus * weights[place, tier]
-                    if boosted > top or (
-                        boosted == top and (own > score or (own == score and other < item))
-                    ):
-                        winner, top, score, item = tier, boosted, own, other
-                taken[winner] += 1
-                at = place
-                while 0 < at < k and (
-                    values[sweep, user, at - 1] < score
-                    or (values[sweep, user, at - 1] == score and listed[sweep, user, at - 1] > item)
-                ):
-                    listed[sweep, user, at] = listed[sweep, user, at - 1]
-                    values[sweep, user, at] = values[sweep, user, at - 1]
-                    at -= 1
-                listed[sweep, user, at], values[sweep, user, at] = item, score
+    keys, sieve = np.empty((len(items), *items.shape[2:]), int64), np.empty(SIEVE, int64)
+    sums, seen = np.zeros(len(of_item), float32), np.full(len(of_item), -1, np.int32)
+    start, stop = share(part, parts, items.shape[1])
+    for row in range(start, stop):
+        begin(keys, sieve, masks, row)
+        if add_row_product(left, row, right, sums) * SCAN_SPEED > len(sums):
+            _scan(sums, bits, keys, sieve, masks, row)
+            sums[:] = 0
+        else:
+            for via in left[1][left[0][row] : left[0][row + 1]]:
+                for item in right[1][right[0][via] : right[0][via + 1]]:
+                    if seen[item] != row:
+                        tier, score, sums[item], seen[item] = of_item[item], sums[item], 0, row
+                        if admits(keys, tier, item, score):
+                            offer(keys, sieve, masks, row, tier, item, score)
+            _offer_zeros(seen, bits, keys, sieve, masks, row)
+        finish(keys, items, scores, row)
+
+
+@inner
+def _offer_zeros(
+    seen: Array, bits: Array, keys: Array, sieve: Array, masks: Masks, row: int
+) -> None:
+    """Items that the product did not reach fill any room that is left, the lowest first."""
+    for tier in range(len(bits)):
+        for word in range(bits.shape[1]):
+            members = bits[tier, word]
+            if not admits(keys, tier, word * 64, float32(0)):
+                break
+            while members:
+                item = word * 64 + lowest_bit(members)
+                members &= members - uint64(1)
+                if seen[item] != row and admits(keys, tier, item, float32(0)):
+                    offer(keys, sieve, masks, row, tier, item, float32(0))

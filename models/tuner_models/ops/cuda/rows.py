@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -20,6 +21,10 @@ def entry_dots(matrix: Sparse, left: Tensor, right: Tensor, heads: int) -> Tenso
 
 def row_dots(vectors: Tensor, table: Tensor, ids: Tensor) -> Tensor:
     return _run_dots(None, ids.shape[1], ids, vectors, table, 1).view(ids.shape)
+
+
+def count_up_to(values: Tensor, starts: Tensor, rows: Tensor, keys: Tensor) -> Tensor:
+    return torch.searchsorted(values, keys, right=True) - starts[rows]
 
 
 def gather(x: Tensor, ids: Tensor) -> Tensor:
