@@ -12,6 +12,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     Field,
     ValidationError,
     model_validator,
@@ -69,13 +70,21 @@ def _share_or_count(gpus: float) -> float:
     return gpus
 
 
+def _enough_to_start(size: int) -> int:
+    if size < 2e9:
+        raise ValueError("a search needs at least 2GB; give the size with its unit, as in 12GB")
+    return int(size)
+
+
 MetricName = Annotated[str, AfterValidator(lambda text: str(parse_metric(text)))]
 Metrics = Annotated[tuple[MetricName, ...], BeforeValidator(_split_commas)]
 Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed), "repeatable"]
 Assignments = Annotated[tuple[str, ...], BeforeValidator(_assignments), "repeatable"]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
 Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Bytes = Annotated[ByteSize, AfterValidator(_enough_to_start)]
 FLAT = "Give tail items the same bonus at every place of a list, not more at lower ones."
+MEMORY = "The most memory to use, or on a cluster on each node: 12GB."
 RETRAIN = "Afterwards, train the front's trials again under this many other seeds."
 Sampler = Literal["tpe", "gp", "nsga2", "nsga3", "random", "grid"]
 
@@ -159,6 +168,7 @@ class SearchSettings(EvaluationSettings):
     workers: int | None = Field(
         None, ge=1, description="The most trials at once. By default as many as fit."
     )
+    memory: Bytes | None = Field(None, description=f"{MEMORY} By default half of the machine's.")
     cpus_per_trial: int = Field(1, ge=1, description="Cores, and so threads, for each trial.")
     gpus_per_trial: Annotated[float, AfterValidator(_share_or_count)] | None = Field(
         None, description="A share of one GPU, or a number of them. By default 0.25 if any."
@@ -187,6 +197,7 @@ class ResumeSettings(BaseModel):
     run: Path = Field(description="The run folder.")
     trials: int | None = Field(None, ge=1, description="A new total of trials.")
     time: Seconds | None = Field(None, description="A new total time: 90s, 10m, 1h30m.")
+    memory: Bytes | None = Field(None, description=MEMORY)
     retrain: int | None = Field(None, ge=0, le=100, description=RETRAIN)
     data: str | None = Field(None, description="Where the same data is now, if it has moved.")
     groups: Path | None = Field(None, description="Where the same groups file is now.")

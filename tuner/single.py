@@ -62,7 +62,9 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
     loaded, task = load_task(settings, [usual, "ndcg"] if settings.recs else [usual])
     for line in loaded.notes:
         say(line)
-    machine.check_memory(space.name, model, Shape.of(task.split.train))
+    shape = Shape.of(task.split.train)
+    model = space.build(space.suited(shape).start)
+    machine.check_memory(space.name, model, shape)
     if len(settings.group_strengths) not in (0, len(task.group_names)):
         raise InputError(
             f"--group-strengths has {len(settings.group_strengths)} values, and there are "

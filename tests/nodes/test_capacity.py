@@ -4,7 +4,9 @@ import pytest
 
 from tuner.errors import InputError
 from tuner.search import capacity
+from tuner.search.memory import Memory
 from tuner.settings import SearchSettings
+from tuner_models.base import Shape
 
 CLUSTER = {
     "max_workers": 3,
@@ -13,6 +15,10 @@ CLUSTER = {
         "gpu": {"resources": {"CPU": 48, "GPU": 4}, "max_workers": 5},
     },
 }
+
+
+def room_for(settings):
+    return capacity.Capacity(settings, Memory(float("inf"), Shape(10, 10, 20), 20, 1))
 
 
 @pytest.fixture
@@ -29,7 +35,7 @@ def cloud(tmp_path, monkeypatch):
 
 def test_an_empty_cloud_is_asked_for_what_the_budget_can_use(cloud):
     nodes, asked = cloud
-    room = capacity.Capacity(SearchSettings(address="auto"))
+    room = room_for(SearchSettings(address="auto"))
     assert str(room) == "Workers: 0, up to 48 as nodes start, each with 1 core and 0.25 GPU"
     for jobs in float("inf"), 100, 7:
         room.ask_for(jobs)
@@ -39,6 +45,6 @@ def test_an_empty_cloud_is_asked_for_what_the_budget_can_use(cloud):
 
 
 def test_more_gpus_than_any_node_type_has_are_refused(cloud):
-    assert capacity.Capacity(SearchSettings(address="auto", gpus_per_trial=4)).demand.ranks == 4
+    assert room_for(SearchSettings(address="auto", gpus_per_trial=4)).demand.ranks == 4
     with pytest.raises(InputError, match="No node has, or can be started with"):
-        capacity.Capacity(SearchSettings(address="auto", gpus_per_trial=8))
+        room_for(SearchSettings(address="auto", gpus_per_trial=8))

@@ -2,9 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.search.driving import plan_for, toys
-from tuner import machine
-from tuner.errors import InputError
+from tests.search.driving import plan_for
 from tuner.search.budget import Budget
 from tuner.search.space import Space, assign, between, spell
 from tuner_models import MODELS
@@ -54,15 +52,17 @@ def test_default_models_suit_the_objectives_with_closed_forms_first():
     assert plan_for(objectives="rmse").baseline == "biases"
 
 
-def test_a_model_too_large_is_left_out_or_refused(monkeypatch):
-    with pytest.raises(InputError, match=r"Huge needs about 1,000,000.0 GB.*Shrink it"):
-        plan_for(models=toys("Huge"))
-    shape = Shape.of(plan_for().task.split.train)
-    need = Space.of("ease").build({}).memory(shape)
-    monkeypatch.setattr(machine, "free_memory", lambda: 2 * need - 1)
-    plan = plan_for()
-    assert "ease" not in [space.name for space in plan.spaces]
-    assert any(note.startswith("Left out: ease") and "GB" in note for note in plan.notes)
+def test_batches_and_rates_grow_with_the_data_unless_one_is_set():
+    small, large = Shape(1000, 1000, 200_000), Shape(30_000, 40_000, 730_000)
+    assert lightgcn().suited(small) == lightgcn()
+    grown = lightgcn("dim=32").suited(large)
+    assert (grown.defaults()["batch"], grown.defaults()["lr"]) == (32768, 0.04)
+    assert grown.searched["batch"] == (8192, 32768, 131072)
+    assert Space.of("bprmf").suited(large).start == {"batch": 32768}
+    assert Space.of("bprmf").suited(Shape(1, 1, 10**8)).start == {"batch": 65536}
+    stored = Space.restore(lightgcn().describe())
+    for kept in stored, lightgcn("lr=0.001"), lightgcn("batch=512,2048,8192"), Space.of("ease"):
+        assert kept.suited(large) == kept
 
 
 def test_no_trial_may_eat_a_time_budget():

@@ -109,6 +109,13 @@ class Huge(Bowl):
         return 10**15
 
 
+class Wide(Bowl):
+    """Needs 10 GB times x."""
+
+    def memory(self, shape):
+        return int(1e10 * self.x)
+
+
 class Witness(Bowl):
     """Writes down where it ran."""
 

@@ -1,10 +1,10 @@
 """The command line. Each command is a small module over a function that Python can call too."""
 
-import os
 import sys
 
 import typer
 
+from tuner import machine
 from tuner.cli import (
     audit,
     data,
@@ -44,8 +44,7 @@ app.command("list")(listing.listing)
 
 
 def main() -> None:
-    # torch's idle threads would spin, which makes a fit ten times slower on a busy machine.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    machine.take_over_process()
     try:
         app(prog_name="tuner")
     except (InputError, SearchError, OSError) as error:

@@ -68,9 +68,8 @@ def read_interactions(path: Path, options: DataOptions) -> tuple[Interactions, R
             raise InputError(
                 f"{path} has no row with both a user and an item. {INTERACTIONS.advice}"
             )
-        keys = user.astype(np.int64) * len(items) + item
-        order = np.argsort(keys)
-        first = np.diff(keys[order], prepend=-1) != 0
+        keys, order = _sorted_with_order(user.astype(np.int64) * len(items) + item)
+        first = np.diff(keys, prepend=-1) != 0
         rating = time = None
         if _splits_by_time(table, options):
             time = times_for_split(table, options.dates)[order]
@@ -92,6 +91,15 @@ def read_interactions(path: Path, options: DataOptions) -> tuple[Interactions, R
         time_unit=unit,
     )
     return Interactions(users, items, user[kept], item[kept], rating, time), reading
+
+
+def _sorted_with_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each key has room for its place, one plain sort gives both, several times sooner."""
+    bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        return np.sort(keys), np.argsort(keys)
+    packed = np.sort(keys << bits | np.arange(len(keys)))
+    return packed >> bits, packed & (1 << bits) - 1
 
 
 def _splits_by_time(table: Table, options: DataOptions) -> bool:

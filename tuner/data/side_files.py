@@ -12,7 +12,7 @@ import numpy as np
 from tuner.data.columns import Schema
 from tuner.data.reading import open_table
 from tuner.data.split import Split
-from tuner.data.splitting import pair_keys, positions
+from tuner.data.splitting import is_among, pair_keys, positions
 from tuner.data.table import MISSING, Table
 from tuner.errors import InputError
 
@@ -92,7 +92,7 @@ def read_recs(
     scores = np.zeros(items.shape)
     items[user[rows], rank], scores[user[rows], rank] = item[rows], score[rows]
     listed = rows[item[rows] >= 0]
-    seen = np.isin(pair_keys(user[listed], item[listed]), pair_keys(*split.train.tocoo().coords))
+    seen = is_among(pair_keys(user[listed], item[listed]), pair_keys(*split.train.tocoo().coords))
     _note(notes, path, seen.sum(), "listed items are in their user's train data, and so are misses")
     _note(notes, path, (lengths == 0).sum(), "users have no list")
     _note(notes, path, ((lengths > 0) & (lengths < k)).sum(), f"lists are shorter than {k}")

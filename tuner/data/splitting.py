@@ -77,6 +77,8 @@ def hold_out_tenth(
 
 def positions(ids: Iterable[str], among: np.ndarray) -> np.ndarray:
     """Each id's index in `among`, or -1."""
+    if ids is among:
+        return np.arange(len(among), dtype=np.int32)
     index = dict(zip(among.tolist(), range(len(among)), strict=True))
     return np.fromiter(map(index.get, ids, repeat(-1)), np.int32)
 
@@ -109,12 +111,8 @@ def assemble(
         rows, columns = row[known.user], column[known.item]
         fresh = np.ones(len(known), bool)
         if part.items is not train.items:  # parts cut from one file cannot overlap
-            for earlier_rows, earlier_columns, _ in parts:
-                fresh &= ~np.isin(
-                    pair_keys(rows, columns),
-                    pair_keys(earlier_rows, earlier_columns),
-                    assume_unique=True,
-                )
+            earlier = np.concatenate([pair_keys(*each[:2]) for each in parts])
+            fresh = ~is_among(pair_keys(rows, columns), earlier)
         parts.append((rows[fresh], columns[fresh], values[fresh]))
         counts[name] = {
             "unseen_users": strangers,
@@ -133,6 +131,12 @@ def assemble(
 def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """One integer for each pair."""
     return (rows.astype(np.int64) << 32) | columns
+
+
+def is_among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`np.isin`, which is several times slower on keys that come user by user."""
+    others = np.sort(np.append(others, np.iinfo(np.int64).max))
+    return others[np.searchsorted(others, keys)] == keys
 
 
 def _csr(

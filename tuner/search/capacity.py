@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from ray.autoscaler.sdk import request_resources
 
 from tuner.errors import InputError
 from tuner.search.budget import count
+from tuner.search.memory import Memory
 from tuner.settings import SearchSettings
 
 GPU_SHARE = 0.25
@@ -50,7 +51,8 @@ class Demand(NamedTuple):
 
 
 class Capacity:
-    def __init__(self, settings: SearchSettings) -> None:
+    def __init__(self, settings: SearchSettings, memory: Memory) -> None:
+        self._memory = memory
         self._limit, self._elastic = settings.workers or math.inf, bool(settings.cluster)
         live, launchable = _live_nodes(), _launchable_nodes() if self._elastic else []
         gpus = settings.gpus_per_trial
@@ -77,6 +79,10 @@ class Capacity:
             self._count(_live_nodes())
         return self._slots
 
+    def holds(self, needs: Sequence[int]) -> bool:
+        """Whether trials that need these bytes may run at once."""
+        return all(memory.holds(needs, workers) for memory, workers in self._nodes)
+
     def ask_for(self, jobs: float) -> None:
         """Have the autoscaler make room for that many. The janitor withdraws the request."""
         wanted = int(min(jobs, self._limit, self._ceiling))
@@ -87,10 +93,19 @@ class Capacity:
     def __str__(self) -> str:
         most = int(min(self._limit, self._ceiling))
         growth = f", up to {most} as nodes start" if most > self._slots else ""
+        if self._slots < self._by_cores:
+            growth += ", as many as fit in memory"
         return f"Workers: {self._slots}{growth}, each with {self.demand}"
 
     def _count(self, nodes: list[Node]) -> None:
-        self._slots = int(min(self._limit, sum(map(self.demand.fits, nodes))))
+        wanted = [int(min(self._limit, self.demand.fits(node))) for node in nodes]
+        memories = [self._memory.on_node(node.get("memory", math.inf)) for node in nodes]
+        workers = list(map(Memory.workers, memories, wanted))
+        # Ray places workers by cores alone, so any node may get all that it has cores for.
+        self._nodes = list(zip(memories, [min(each, sum(workers)) for each in wanted], strict=True))
+        self._by_cores, self._slots = (
+            int(min(self._limit, sum(each))) for each in (wanted, workers)
+        )
         self._counted = time.monotonic()
 
 

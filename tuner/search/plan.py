@@ -13,18 +13,21 @@ from tuner import machine
 from tuner.errors import InputError
 from tuner.search.budget import Budget
 from tuner.search.goal import Goal
+from tuner.search.memory import Memory
 from tuner.search.space import Space, assign
 from tuner.settings import SearchSettings
 from tuner.single import load_task
 from tuner_metrics import parse_metric
 from tuner_models import MODELS
-from tuner_models.base import Shape
+from tuner_models.base import Model, Shape
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from pathlib import Path
 
-    from tuner.search.trial import Task
+    from tuner.search.task import Task
+
+SMALL_MODEL = 200_000_000  # bytes; one of this size is tried however little memory is free
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Plan:
     spaces: Sequence[Space]
     baseline: str
     budget: Budget
+    memory: Memory
+    largest_model: float  # samplers pass over a model that needs more bytes
     started: float  # when the time budget began, moved on by the pauses of a resumed run
     notes: Sequence[str]
     data_notes: Sequence[str]  # what was read, dropped and split
@@ -48,6 +53,9 @@ class Plan:
     drawings: Sequence[Callable[[Path], list[Path]]] = ()
     command: str = "search"  # recorded, so that `tuner resume` ends a run as its command would
     resumed: bool = False  # `settings.out` holds the run so far
+
+    def fits(self, model: Model) -> bool:
+        return model.memory(self.memory.shape) <= self.largest_model
 
     def trial_seconds(self, slots: int) -> float | None:
         # Halving ends poor trainings, so the good ones need not leave them time.
@@ -64,9 +72,8 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
     named = spaces or [Space.of(text) for text in dict.fromkeys(settings.models)]
     spaces, left_out = _suitable(named, metrics)
     spaces = assign(spaces, settings.set)
-    if settings.sampler == "grid":
-        spaces = [space.gridded() for space in spaces]
-    models = {space.name: space.build(space.defaults()) for space in spaces}
+    for space in spaces:
+        space.build(space.defaults())  # so that a wrong --set is refused before any reading
 
     loaded, task = load_task(settings, metrics)
     if not task.split.val.nnz:
@@ -76,17 +83,19 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
         )
     shape = Shape.of(task.split.train)
     notes = [*loaded.notes, *_tail_cap(task, goal)]
-    for name, model in models.items():
-        if named and not settings.cluster:
-            machine.check_memory(name, model, shape)
-        # Unless asked for by name, a model must leave room for another trial beside it.
-        elif not named and (need := model.memory(shape)) > machine.free_memory() / 2:
-            left_out[f"about {need / 1e9:,.1f} GB of memory for {name}"] = [name]
-            spaces = [space for space in spaces if space.name != name]
+    spaces = [space.suited(shape) for space in spaces]
+    if settings.sampler == "grid":
+        spaces = [space.gridded() for space in spaces]
+    models = {space.name: space.build(space.defaults()) for space in spaces}
+    memory = Memory.of(settings, task)
+    largest, too_large = _within_memory(settings, memory, models, bool(named))
+    for name, need in too_large.items():
+        left_out[f"about {need / 1e9:,.1f} GB of memory for {name}"] = [name]
+    spaces = [space for space in spaces if space.name not in too_large]
     if not spaces:
         raise InputError(
             f"No model gives all of {', '.join(metrics)} and fits in memory. "
-            "`tuner list` shows what each gives: choose other metrics, or less data."
+            "`tuner list` shows what each gives: choose other metrics, less data or more --memory."
         )
     spaces = sorted(spaces, key=lambda each: (each.trained, models[each.name].effort(shape)))
     notes.append(f"Models: {', '.join(space.name for space in spaces)}")
@@ -103,7 +112,39 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
         notes.append(f"Budget: {budget}")
     baseline = "biases" if task.rates else "popularity"
     name = settings.name or loaded.name
-    return Plan(settings, name, task, goal, spaces, baseline, budget, started, notes, loaded.notes)
+    return Plan(
+        settings,
+        name,
+        task,
+        goal,
+        spaces,
+        baseline,
+        budget,
+        memory,
+        largest,
+        started,
+        notes,
+        loaded.notes,
+    )
+
+
+def _within_memory(
+    settings: SearchSettings, memory: Memory, models: Mapping[str, Model], named: bool
+) -> tuple[float, dict[str, int]]:
+    """The bytes that one model may take, and the needs of those that are left out for it."""
+    wanted = machine.cores() // (settings.cpus_per_trial * memory.ranks)
+    workers = 1 if settings.cluster else memory.workers(min(wanted, settings.workers or wanted))
+    largest = (memory.spare(workers) - memory.trial(None)) / memory.ranks
+    needs = {name: model.memory(memory.shape) for name, model in models.items()}
+    for name, model in models.items():
+        if named and (settings.memory or not settings.cluster):
+            allowed = largest if settings.memory else math.inf
+            machine.check_memory(name, model, memory.shape, allowed)
+    if not settings.memory:  # the default limit gives way to a model that is asked for by name
+        largest = max(largest, SMALL_MODEL, *(needs.values() if named else ()))
+    # The nodes of a cluster are not known yet, so this machine stands in for them.
+    room = machine.free_memory() / 2 if largest == math.inf else largest
+    return largest, {name: need for name, need in needs.items() if need > room and not named}
 
 
 def _suitable(

@@ -92,7 +92,7 @@ def _search(study: Study, say: Callable[[str], None]) -> None:
 
     settings = study.plan.settings
     with _stopping(study, signal.SIGINT), cluster.connect(settings.cluster) as scratch:
-        capacity = Capacity(settings)
+        capacity = Capacity(settings, study.plan.memory)
         say(
             f"{capacity}, on the cluster at {settings.cluster}"
             if settings.cluster

@@ -10,7 +10,7 @@ from __future__ import annotations
 import random
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -46,6 +46,7 @@ warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning
 STARTUP_TRIALS = 5  # of each model, before TPE or the GP takes over from chance
 POPULATION = 8  # of each model; Optuna's 50 would leave most searches in their first generation
 REPEATS = 2  # suggestions that may turn out to be known, before one is drawn at random
+OVERSIZED = 30  # draws too large for memory, after which the next is taken as it is
 FAILURES = 4  # after which a model that has never worked is given up
 
 # TPE's time to ask grows with its trials. Beyond WINDOW it keeps the best and the latest ones.
@@ -164,8 +165,8 @@ class _Pool:
 class _Arm:
     """One model's share of the search."""
 
-    def __init__(self, space: Space, pool: _Pool, seed: int) -> None:
-        self.space, self.pool, self.random = space, pool, random.Random(seed)
+    def __init__(self, space: Space, pool: _Pool, seed: int, fits: Callable[[Model], bool]) -> None:
+        self.space, self.pool, self.random, self._fits = space, pool, random.Random(seed), fits
         self.tried: set[tuple[object, ...]] = set()
         self.worked = self.failed = 0
         self.seconds = 0.0
@@ -180,11 +181,24 @@ class _Arm:
 
     def propose(self, earlier: Params | None = None) -> Proposal:
         if earlier is not None:
-            draw = self.pool.recall(earlier)
+            proposal = self._of(self.pool.recall(earlier))
+        elif self.tried:
+            proposal = self._that_fits()
         else:
-            draw = self._draw() if self.tried else self.pool.ask(self.space.defaults())
-        self.tried.add(self._key(draw.params))
+            proposal = self._of(self.pool.ask(self.space.defaults()))
+        self.tried.add(self._key(proposal.params))
+        return proposal
+
+    def _of(self, draw: optuna.Trial) -> Proposal:
         return Proposal(self.space, draw.params, time.time(), draw)
+
+    def _that_fits(self) -> Proposal:
+        for _ in range(OVERSIZED):
+            proposal = self._of(self._draw())
+            if proposal.model is None or self._fits(proposal.model):
+                return proposal
+            self.pool.tell(proposal.draw, None)
+        return self._of(self._draw())
 
     def _draw(self) -> optuna.Trial:
         for _ in range(REPEATS):
@@ -209,13 +223,19 @@ class Proposer:
     """Each model's defaults, then its sampler's choices, none of them twice."""
 
     def __init__(
-        self, spaces: Sequence[Space], directions: Directions, sampler: str, seed: int, turns: Turns
+        self,
+        spaces: Sequence[Space],
+        directions: Directions,
+        sampler: str,
+        seed: int,
+        turns: Turns,
+        fits: Callable[[Model], bool] = lambda model: True,
     ) -> None:
         self._turns, self._seeds = turns, random.Random(seed)
         self._arms: dict[str, _Arm] = {}
         for space in spaces:
             pool = _Pool(space.searched, _sampler(sampler, self._seed()), directions)
-            self._arms[space.name] = _Arm(space, pool, self._seed())
+            self._arms[space.name] = _Arm(space, pool, self._seed(), fits)
         self._running: list[Proposal] = []
 
     @property

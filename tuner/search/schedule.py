@@ -47,7 +47,9 @@ class _Searcher(tune.search.Searcher):
         with _ending_on_error():
             self._capacity.ask_for(self._study.most_jobs)
             slots = max(1, self._capacity.slots)  # with no node yet, one trial waits for the first
-            if len(self.running) >= slots or not (job := self._study.ask(slots)):
+            if len(self.running) >= slots or not (
+                job := self._study.ask(slots, self._capacity.holds)
+            ):
                 return None
         self.running[trial_id] = job.number, time.time()
         return {"job": job}

@@ -13,7 +13,7 @@ from tuner.errors import InputError
 from tuner.plugins import load_model, locate
 from tuner.settings import broken_rule, suggest
 from tuner_metrics import parse_metric
-from tuner_models.base import Choice, Model, Range
+from tuner_models.base import Choice, Model, Range, Shape
 
 Params = dict[str, Any]
 GRID_LEVELS = 5
@@ -66,6 +66,15 @@ class Space:
         """The searched hyperparameters' defaults, moved into the space where they lie outside."""
         first = {key: info.default for key, info in self.model.model_fields.items()} | self.start
         return {key: _nearest(first[key], mark) for key, mark in self.searched.items()}
+
+    def suited(self, shape: Shape) -> Space:
+        """For data of this size. The changes go together, so setting one keeps all as they are."""
+        own, changes = self.model.space(), self.model.suited(shape)
+        if any(self.searched.get(key) is not own[key] for key in changes):
+            return self
+        searched = {**self.searched, **{key: mark for key, (_, mark) in changes.items()}}
+        start = {key: first for key, (first, _) in changes.items()} | self.start
+        return replace(self, searched=searched, start=start)
 
     def build(self, params: Params) -> Model:
         try:

@@ -24,7 +24,9 @@ class Steering:
         self._plan, self._shape = plan, Shape.of(plan.task.split.train)
         seed = settings.seed + (begun << 32)  # or a resumed run would repeat its first draws
         turns = _turns(plan)
-        self.proposer = Proposer(plan.spaces, plan.goal.directions, settings.sampler, seed, turns)
+        self.proposer = Proposer(
+            plan.spaces, plan.goal.directions, settings.sampler, seed, turns, plan.fits
+        )
         self._weighs_models = turns == "seconds" and not plan.fair and len(plan.spaces) > 1
         self._promise, self._halving = Promise(plan.goal), Halving(self._shape)
         self._own_fronts: dict[str, tuple[Row, ...]] = {}

@@ -1,6 +1,7 @@
 """The search's ask and tell: hands out jobs, takes in outcomes, and says when to stop."""
 
 import errno
+import math
 import os
 import time
 from collections.abc import Callable
@@ -66,17 +67,29 @@ class Study:
         late = self._deadline is not None and time.time() > self._deadline + GRACE
         return late and self._asked and bool(self.result.having("complete"))
 
-    def ask(self, slots: int) -> Job | None:
-        """The next job, or None if there is none now. A lost one may yet need running again."""
-        if (number := self._waiting.take(self._running.keys() - self._early.keys())) is not None:
-            return self._job(number, slots)
+    def ask(
+        self, slots: int, holds: Callable[[list[int]], bool] = lambda needs: True
+    ) -> Job | None:
+        """The next job, or None if there is none now. A lost one may yet need running again.
+
+        `holds` says whether trials that need those bytes may run at once.
+        """
+
+        def take() -> Job | None:
+            begun = self._running.keys() - self._early.keys()
+            number = self._waiting.take(begun, lambda jobs: holds(list(map(self._need, jobs))))
+            return None if number is None else self._job(number, slots)
+
+        if (job := take()) or self._waiting.crowded:
+            return job
         self._reason = self._reason or self._why_end(self._asked)
         if self._reason:
             return None
         self._asked = True
         number, proposal = self._begin()
         self._running[number] = proposal
-        return self._job(number, slots)
+        self._waiting.add(number)
+        return take()
 
     def tell(self, number: int, outcome: Outcome) -> bool:
         """Take in a trial's latest step, and say whether it should take another."""
@@ -87,7 +100,7 @@ class Study:
         if number == BASELINE:
             self._take_baseline(outcome)
             return False
-        before = self._so_far.pop(number, None) or self._stopped(number)
+        before = self._so_far.pop(number, None) or _stopped(number, self._running[number])
         points = () if outcome.error else (*before.points, *outcome.points)
         trial = replace(before, started=outcome.started, seconds=outcome.seconds, points=points)
         if outcome.error:
@@ -116,7 +129,7 @@ class Study:
         self._judge_early()
         if self._running and self._deadline and time.time() > self._deadline:
             self._reason = self._out_of_time()
-        stopped = [self._so_far.get(number) or self._stopped(number) for number in self._running]
+        stopped = [self._so_far.get(n) or _stopped(n, each) for n, each in self._running.items()]
         stopped += [entry.trial for entry in self._again]
         reason = "interrupted" if self.interrupted else reason or self._reason
         self._settled = replace(
@@ -144,8 +157,12 @@ class Study:
             flat=settings.flat,
             deadline=self._deadline,
             share=plan.trial_seconds(slots),
+            memory=plan.largest_model if settings.memory else math.inf,
         )
         return self._steering.brief(job, proposal, self._settled)
+
+    def _need(self, number: int) -> int:
+        return self.plan.memory.trial(None if number == BASELINE else self._running[number].model)
 
     def _replay(self) -> None:
         """Judge the finished trials again in their order, which also teaches the samplers."""
@@ -204,9 +221,6 @@ class Study:
     def _publish(self) -> None:
         self.result = self._settled.with_running(list(self._so_far.values()))
         self._on_change(self.result)
-
-    def _stopped(self, number: int) -> Trial:
-        return _stopped(number, self._running[number])
 
     def _why_end(self, tried: bool) -> str:
         """Empty while another trial may begin. Until one is `tried`, time is no limit."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from ray import tune
 
+from tuner import machine
 from tuner.search.card import Lane
 from tuner.search.ranks import Leader
 from tuner.search.worker import Cargo, Runner
@@ -13,6 +14,7 @@ class Worker(tune.Trainable):
     def setup(  # type: ignore[override]
         self, config: dict[str, Any], cargo: Cargo, cards: Any, device: str, bundles: list[Any]
     ) -> None:
+        machine.take_over_process()
         self._runner: Lane | Leader | Runner
         if cards:
             self._runner = Lane(cards)

@@ -1,7 +1,7 @@
-"""Jobs that are begun but on no worker, and when one that was lost may run again."""
+"""Jobs that are begun but on no worker, and when one may run."""
 
 from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
 
 ATTEMPTS = 3  # lost workers after which a trial is taken to be the cause
 
@@ -13,6 +13,10 @@ class Waiting:
     def __init__(self, numbers: list[int]) -> None:
         self._numbers, self._losses = numbers, Counter[int]()
         self._beside: dict[int, set[int]] = {}  # the trials under way when a job was last lost
+        self.crowded = False  # a job waits for memory, which later ones must not take first
+
+    def add(self, number: int) -> None:
+        self._numbers.append(number)
 
     def lose(self, number: int, begun: Iterable[int]) -> bool:
         """Whether the job gets another attempt."""
@@ -20,14 +24,17 @@ class Waiting:
         if self._losses[number] >= ATTEMPTS:
             return False
         self._beside[number] = set(begun)
-        self._numbers.append(number)
+        self.add(number)
         return True
 
-    def take(self, begun: Set[int]) -> int | None:
-        """A job that may run beside those of `begun` that are on workers."""
-        busy = begun - set(self._numbers)
+    def take(self, begun: Set[int], fit: Callable[[Set[int]], bool]) -> int | None:
+        """A job that may run beside those of `begun` that are on workers, and `fit` with them."""
+        busy, self.crowded = begun - set(self._numbers), False
         for number in self._numbers:
             if not any(self._shuns(number, other) or self._shuns(other, number) for other in busy):
+                if not fit(busy | {number}):
+                    self.crowded = True
+                    return None
                 self._numbers.remove(number)
                 return number
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 import traceback
 from collections.abc import Generator
@@ -44,6 +45,7 @@ class Job:
     flat: bool = False
     deadline: float | None = None  # the search's
     share: float | None = None  # the most seconds that this trial may take
+    memory: float = math.inf  # the most bytes that fitting may take
     goal: Goal | None = None
     rivals: np.ndarray | None = field(default=None, repr=False)  # the front so far
 
@@ -100,7 +102,7 @@ def run_job(
         deadline = min(job.deadline, started + job.share)
     try:
         model, ctx = job.prepared(device, team)
-        machine.check_memory(type(model).__name__, model, Shape.of(task.split.train))
+        machine.check_memory(type(model).__name__, model, Shape.of(task.split.train), job.memory)
         if job.number == BASELINE:
             task = _within_reach(task, Space.of(job.source))
         batches = run_trial(
