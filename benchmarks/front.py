@@ -20,7 +20,7 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from benchmarks import curves
-from benchmarks.launch import ENVIRONMENT
+from benchmarks.launch import environment
 
 DATA = {
     "men": "amazon-men",
@@ -68,12 +68,11 @@ def run(arm: Arm, data: Path, seed: int, core: int, out: Path) -> None:
             "-m",
             *command(arm, data, seed, points),
         ]
-        environment = ENVIRONMENT | dict(os.environ) | {"TUNER_CACHE_DIR": folder}
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        variables = environment(1) | {"TUNER_CACHE_DIR": folder}
         start = time.time()
         with log.open("w") as file:
             done = subprocess.run(
-                list(map(str, words)), cwd=folder, env=environment, stdout=file, stderr=file
+                list(map(str, words)), cwd=folder, env=variables, stdout=file, stderr=file
             )
         if done.returncode:
             raise RuntimeError(f"{out.stem} failed:\n{log.read_text()[-4000:]}")

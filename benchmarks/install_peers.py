@@ -2,6 +2,7 @@
 
 import argparse
 import subprocess
+import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent / ".peers"
@@ -11,11 +12,14 @@ RECIPES = {
     "recbole": ("3.11", ["recbole==1.2.1", "numpy==1.26.4", "pandas==2.2.3", "setuptools<81"]),
     "warprec": ("3.12", ["warprec[graph,dashboard]==2.2.8"]),
     "lenskit": ("3.12", ["lenskit==2025.8.1"]),
+    "kernels": ("3.11", ["implicit==0.7.3", "similaripy==0.7.0"]),
 }
+HOMES = {name: name for name in RECIPES} | {"implicit": "kernels", "similaripy": "kernels"}
 
 
 def interpreter(peer: str) -> Path:
-    return FOLDER / peer / "bin" / "python"
+    """Ours, for a system that needs no environment of its own."""
+    return FOLDER / HOMES[peer] / "bin" / "python" if peer in HOMES else Path(sys.executable)
 
 
 def main() -> None:

@@ -1,9 +1,9 @@
-"""Run one system on one job, in a process of its own."""
+"""Run one system on one cell, in a process of its own that has only the cell's cores."""
 
 import json
 import os
+import shutil
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -13,72 +13,90 @@ from typing import Any
 import numpy as np
 import psutil
 
-from benchmarks.install_peers import RECIPES, interpreter
-from benchmarks.searches import COMMANDS, check_trials, search_environment
+from benchmarks import commands, searches
+from benchmarks.cells import OURS, Cell
+from benchmarks.datasets import Prepared
+from benchmarks.install_peers import interpreter
 from benchmarks.workers.job import Job
-from tuner.data.split import Split
+from tuner import machine
 
 THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "RAYON", "LK")
-ENVIRONMENT = {f"{pool}_NUM_THREADS": "1" for pool in THREAD_POOLS} | {
-    "LK_NUM_BACKEND_THREADS": "1",
-    "POLARS_MAX_THREADS": "1",
-    "CUDA_VISIBLE_DEVICES": "",
-    "PYTHONPATH": str(Path(__file__).parents[1]),
-    "LK_TORCH_COMPILE": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-}
+Result = dict[str, Any]
 
 
-def write_peer_split(split: Split, folder: Path) -> None:
-    """Held-out items unseen in train are dropped, or RecBole would make them nodes.
+def environment(threads: int) -> dict[str, str]:
+    counts = [*(f"{pool}_NUM_THREADS" for pool in THREAD_POOLS), "POLARS_MAX_THREADS"]
+    variables = os.environ | dict.fromkeys([*counts, "LK_NUM_BACKEND_THREADS"], str(threads))
+    variables.pop("MLFLOW_TRACKING_URI", None)
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile its imports
+    return variables | {
+        "CUDA_VISIBLE_DEVICES": "",
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "LK_TORCH_COMPILE": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+    }
 
-    A user who is left with none gets item 0, so that peers rank the same users as we do. No
-    accuracy that a peer computes is reported.
-    """
-    folder.mkdir()
-    for name, matrix in {"train": split.train, "validation": split.val, "test": split.test}.items():
-        pairs = np.stack(matrix[:, : split.train.shape[1]].tocoo().coords, axis=1)
-        emptied = np.setdiff1d(np.flatnonzero(np.diff(matrix.indptr)), pairs[:, 0])
-        pairs = np.vstack([pairs, np.stack([emptied, 0 * emptied], axis=1)])
-        np.savetxt(folder / f"{name}.tsv", pairs, "%d\t%d", header="user_id\titem_id", comments="")
 
-
-def launch(system: str, job: Job, folder: Path) -> dict[str, Any]:
+def launch(system: str, cell: Cell, threads: int, data: Prepared, folder: Path) -> Result:
     """`seconds`, `memory` in bytes and any `lists`. A failure raises, with the end of the log."""
+    if cell.part == "commands":
+        return _command(system, cell, threads, data, folder)
     folder.mkdir()
-    python = str(interpreter(system)) if system in RECIPES else sys.executable
-    if job.work == "search":
-        usage = _watch(
-            [python, *COMMANDS[system](job, folder)], folder, **search_environment(system)
-        )
-        check_trials(system, job, folder)
+    source, split = str(data.source), str(data.folder)
+    job = Job(cell.work, cell.model, cell.settings, source, split, threads, cell.scored)
+    if cell.part == "search":
+        words = searches.COMMANDS[system](job, folder)
+        usage = _watch(system, words, threads, folder, **searches.search_environment(system))
+        searches.check_trials(system, folder)
         return usage
-    result = folder / "result.json"
-    _watch(
-        [python, "-m", f"benchmarks.workers.{system}", json.dumps(asdict(job)), str(result)], folder
-    )
-    return json.loads(result.read_text())
+    _watch(system, ["-m", f"benchmarks.workers.{system}", json.dumps(asdict(job))], threads, folder)
+    lists = {"lists": np.load(file)} if (file := folder / "lists.npy").exists() else {}
+    return json.loads((folder / "result.json").read_text()) | lists
 
 
-def _watch(command: list[str], folder: Path, **variables: str) -> dict[str, Any]:
+def _command(system: str, cell: Cell, threads: int, data: Prepared, folder: Path) -> Result:
+    """The faster of two runs, each in a fresh copy of what earlier commands left."""
+
+    def words(line: str) -> list[str]:
+        return commands.arguments(line, cell.data, str(data.source))
+
+    if not (before := data.folder / "before").exists():
+        before.mkdir()
+        for line in commands.BEFORE:
+            _watch(OURS, words(line), 2, before)
+    line, floor = commands.COMMANDS[cell.work]
+    needs_earlier = "search" not in line  # a first search also pays for a new MLflow store
+    results = []
+    for attempt in "ab":
+        place = folder / attempt
+        shutil.copytree(before, place) if needs_earlier else place.mkdir(parents=True)
+        results.append(
+            _watch(OURS, words(line) if system == OURS else ["-c", floor], threads, place)
+        )
+    return min(results, key=lambda result: result["seconds"])
+
+
+def _watch(system: str, words: list[str], threads: int, folder: Path, **variables: str) -> Result:
     """Wall time, and the peak of resident memory summed over the process and its descendants."""
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:threads]))
+    command = ["taskset", "-c", cores, str(interpreter(system)), *words]
     log, memory = folder / "log.txt", 0
-    environment = os.environ | ENVIRONMENT | variables
-    environment.pop("MLFLOW_TRACKING_URI", None)
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile its imports
+    variables = environment(threads) | {"TUNER_CACHE_DIR": str(folder / "cache")} | variables
+    if system == OURS:  # as its commands set them
+        variables |= machine.IDLE_THREADS
     start = time.perf_counter()
     with (
         log.open("w") as output,
-        subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output) as run,
+        subprocess.Popen(command, cwd=folder, env=variables, stdout=output, stderr=output) as run,
     ):
         while run.returncode is None:
+            with suppress(subprocess.TimeoutExpired):
+                run.wait(0.25)
             with suppress(psutil.NoSuchProcess):
                 root = psutil.Process(run.pid)
                 family = [root, *root.children(recursive=True)]
                 memory = max(memory, sum(process.memory_info().rss for process in family))
-            with suppress(subprocess.TimeoutExpired):
-                run.wait(0.5)
     if run.returncode:
-        raise RuntimeError(f"{' '.join(command[:3])} failed:\n{log.read_text()[-4000:]}")
+        raise RuntimeError(f"{system} failed in {folder}:\n{log.read_text()[-4000:]}")
     return {"seconds": time.perf_counter() - start, "memory": memory}

@@ -13,6 +13,7 @@ from benchmarks.workers.job import Job, K
 from benchmarks.workers.warprec_names import warprec_params
 
 RATES = (1e-4, 1e-2)  # the learning rate is what both search
+TRIALS = 6
 
 
 def ours(job: Job, folder: Path) -> list[str]:
@@ -21,7 +22,7 @@ def ours(job: Job, folder: Path) -> list[str]:
     return [
         *("-m", "tuner", "search", "--data", job.source, "--objectives", "ndcg,aplt"),
         "--no-halving",  # so that both train every trial in full
-        *("--models", job.model, "--trials", str(job.rounds), "--out", str(folder / "run")),
+        *("--models", job.model, "--trials", str(TRIALS), "--out", str(folder / "run")),
         *(f"--set={job.model}.{name}={value}" for name, value in settings.items()),
     ]
 
@@ -29,7 +30,7 @@ def ours(job: Job, folder: Path) -> list[str]:
 def warprec(job: Job, folder: Path) -> list[str]:
     optimisation = {
         "strategy": "optuna",
-        "num_samples": job.rounds,
+        "num_samples": TRIALS,
         "cpu_per_trial": 1,
         "num_workers": 0,  # loader processes would only compete with the other trial
     }
@@ -66,11 +67,11 @@ def search_environment(system: str) -> dict[str, str]:
     return {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": cpus})} if system == "warprec" else {}
 
 
-def check_trials(system: str, job: Job, folder: Path) -> None:
+def check_trials(system: str, folder: Path) -> None:
     """Both exit with 0 after a failed trial, which would pass for a fast one."""
     if system == "ours":
         with (folder / "run" / "points.csv").open(newline="") as points:
-            complete = len({point["trial"] for point in csv.DictReader(points)}) == job.rounds
+            complete = len({point["trial"] for point in csv.DictReader(points)}) == TRIALS
     else:
         complete = "failed with parameters" not in (folder / "log.txt").read_text()
     if not complete:

@@ -1,6 +1,7 @@
-"""What every worker shares. It needs only NumPy and torch, which each environment has."""
+"""What every worker shares. It needs only NumPy, SciPy and torch, which each environment has."""
 
 import json
+import pickle
 import re
 import statistics
 import sys
@@ -13,66 +14,111 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from scipy.sparse import csr_matrix
 
 K = 20
+ROUNDS, ENOUGH = 5, 2.0  # timed rounds, or fewer once they have taken this many seconds
+ROUND = 0.6  # seconds of steps, where an epoch is longer
+SCORED_EPOCHS = 10
+SAMPLED_USERS = 10_000  # of more, a peer ranks this many and its time is scaled up
 Batch = TypeVar("Batch")
 
 
 @dataclass(frozen=True)
 class Job:
-    work: str  # "epoch", "rank", or "fit" for fitting and then ranking
+    work: str  # "read", "epoch", "rank", or "fit" for fitting and then ranking
     model: str
     settings: dict[str, Any]  # under tuner's names
     source: str  # the data as tuner reads it
-    folder: str  # the same split for the peers, with users and items as tuner numbers them
-    rounds: int  # timed rounds, after one to warm up
-    steps: int | None  # steps in a round; None for a whole epoch
-    lists: bool  # whether to return each user's top K after the last round
+    folder: str  # its split, with users and items as tuner numbers them
+    threads: int
+    scored: bool  # whether to save the top K of `users`
 
     def pairs(self, part: str) -> np.ndarray:
-        return np.loadtxt(Path(self.folder) / f"{part}.tsv", dtype=np.int64, skiprows=1)
+        return np.load(Path(self.folder, f"{part}.npz"))["pairs"]
+
+    def matrix(self, part: str = "train", rated: bool = False) -> csr_matrix:
+        stored = np.load(Path(self.folder, f"{part}.npz"))
+        values = stored["ratings"] if rated else np.ones_like(stored["ratings"])
+        return csr_matrix((values, stored["pairs"].T))
+
+    def split(self) -> Any:
+        return pickle.loads(Path(self.folder, "split.pickle").read_bytes())
+
+    def vectors(self, train: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Of users and of items. Each user's is near their items', as after training."""
+        items = np.random.default_rng(0).standard_normal((train.shape[1], self.settings["dim"]))
+        ones = csr_matrix((np.ones(train.nnz), train.indices, train.indptr), train.shape)
+        users = ones @ items
+        return users.astype(np.float32), (items + ones.T @ users / 64).astype(np.float32)
+
+
+def sampled(users: int) -> np.ndarray:
+    return np.arange(0, users, -(-users // SAMPLED_USERS))
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
+    start = time.perf_counter()
     work()
-    return time.process_time() - start
+    return time.perf_counter() - start
 
 
-def median_seconds(work: Callable[[], object], rounds: int) -> float:
-    work()
-    return statistics.median(seconds(work) for _ in range(rounds))
+def median_seconds(work: Callable[[], object]) -> float:
+    """The first round only warms up, unless it is so long that warming up does not matter."""
+    first, times = seconds(work), list[float]()
+    while first < 3 * ENOUGH and len(times) < ROUNDS and sum(times) < ENOUGH:
+        times.append(seconds(work))
+    return statistics.median(times or [first])
 
 
 def epoch_seconds(
-    job: Job, loader: Iterable[Batch], length: int, train: Callable[[Iterator[Batch]], object]
+    loader: Iterable[Batch], length: int, train: Callable[[Iterator[Batch]], object]
 ) -> float:
-    """Time `train` on a round's batches, scaled to an epoch of `length` steps."""
-    batches, steps = chain.from_iterable(repeat(loader)), job.steps or length
-    return median_seconds(lambda: train(islice(batches, steps)), job.rounds) * length / steps
+    """Time `train` on a fixed number of steps, scaled to an epoch of `length`."""
+    batches = chain.from_iterable(repeat(loader))
+    train(islice(batches, 1))
+    steps = min(length, int(ROUND / seconds(lambda: train(islice(batches, 1)))) + 1)
+    return median_seconds(lambda: train(islice(batches, steps))) * length / steps
 
 
 @torch.no_grad()
-def top_lists(job: Job, scores: Callable[[slice], torch.Tensor]) -> list[list[int]]:
-    """Rank in one plain way for every system, leaving out train items."""
-    users, items = job.pairs("train").T
-    lists = []
-    for start in range(0, users.max() + 1, 256):
-        stop = min(start + 256, users.max() + 1)
-        block, inside = scores(slice(start, stop)), (start <= users) & (users < stop)
-        block[users[inside] - start, items[inside]] = -torch.inf
-        lists += block.topk(K).indices.tolist()
-    return lists
+def top_lists(train: Any, scores: Callable[[np.ndarray], Any]) -> np.ndarray:
+    """The sampled users' best items outside train, in the plain way: dense blocks and `topk`."""
+    users, lists = sampled(train.shape[0]), []
+    for some in np.array_split(users, len(users) // 256 + 1):
+        block = torch.as_tensor(scores(some))
+        block[train[some].nonzero()] = -torch.inf
+        lists.append(block.topk(K).indices.numpy())
+    return np.concatenate(lists)
+
+
+def ranked(train: Any, rank: Callable[[np.ndarray], np.ndarray], fit: float = 0) -> dict[str, Any]:
+    """A result: the seconds of a `fit`, plus those of `rank` scaled to all users."""
+    users, lists = sampled(train.shape[0]), []
+    taken = median_seconds(lambda: lists.append(rank(users)))
+    return {"seconds": fit + taken * train.shape[0] / len(users), "lists": lists[-1]}
+
+
+def timed(fit: Callable[[], Any]) -> tuple[Any, float]:
+    """What `fit` returns, and its seconds."""
+    latest = {}
+    taken = median_seconds(lambda: latest.update(fitted=fit()))
+    return latest["fitted"], taken
+
+
+def status_bytes(name: str) -> int:
+    (size,) = re.findall(rf"{name}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return 1024 * int(size)
 
 
 def serve(run: Callable[[Job], dict[str, Any]]) -> None:
-    """Run the job in the first argument, and write the result to the file in the second."""
-    torch.set_num_threads(1)
+    """Run the job in the first argument, and leave the result in the current folder."""
+    job = Job(**json.loads(sys.argv[1]))
+    torch.set_num_threads(job.threads)
     # Adam's moments for rarely seen rows decay into denormals, which would slow the peers.
     torch.set_flush_denormal(True)
-    result = run(Job(**json.loads(sys.argv[1])))
-    if torch.get_num_threads() != 1:
-        raise RuntimeError("the system raised torch's thread count, which spoils its CPU time")
+    result = run(job)
+    if (lists := result.pop("lists", None)) is not None:
+        np.save("lists.npy", lists)
     # Unlike ru_maxrss, this starts afresh at exec.
-    (peak,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    Path(sys.argv[2]).write_text(json.dumps({**result, "memory": 1024 * int(peak)}))
+    Path("result.json").write_text(json.dumps({"memory": status_bytes("VmHWM")} | result))

@@ -1,33 +1,49 @@
-"""tuner, through `Model.fit` and `run_trial`."""
+"""tuner, through `load`, `Model.fit` and `run_trial`."""
 
-import statistics
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
+from unittest import mock
 
+import torch
 from scipy.sparse import csr_array
 
-from benchmarks.workers.job import Job, K, median_seconds, seconds, serve, top_lists
+from benchmarks.workers.job import (
+    SCORED_EPOCHS,
+    Job,
+    K,
+    epoch_seconds,
+    median_seconds,
+    sampled,
+    serve,
+    timed,
+)
 from tuner.data import DataOptions, load
-from tuner.search.trial import Task, run_trial
-from tuner_models import model_class
+from tuner.search.trial import Task, run_trial, scorer_at, training
+from tuner_models import model_class, ops
 from tuner_models.base import Context, Model
-from tuner_models.scorers import Scorer
-
-WARM_UP_USERS = 200
+from tuner_models.scorers import Products, Scorer
 
 
-def time_epoch(job: Job, train: csr_array) -> dict[str, Any]:
-    model = model_class(job.model)(**job.settings | {"epochs": job.rounds + 1})
-    fit = model.fit(train, Context())
-    if job.steps:
-        # `fit` stops only between epochs. To spare a long one, the kernels are warmed on a few
-        # users, and the time is that of the first epoch with its set-up.
-        list(model.fit(train[:WARM_UP_USERS], Context()))
-        return {"seconds": seconds(lambda: next(fit))}
-    scorers = [next(fit)]
-    times = [seconds(lambda: scorers.append(next(fit))) for _ in range(job.rounds)]
-    lists = {"lists": top_lists(job, scorers[-1].scores)} if job.lists else {}
-    return {"seconds": statistics.median(times), **lists}
+def time_epoch(model: Model, task: Task, ctx: Context) -> float:
+    """`fit` stops only between epochs, so each of its epochs is cut to the steps that are timed."""
+    if not hasattr(model, "draw"):
+        with closing(training(model, task, ctx)) as epochs:
+            next(epochs)
+            return median_seconds(lambda: next(epochs))
+    sampler = ops.Sampler(task.split.train, model.batch, False, ops.Noise(0), "cpu")
+    triples, drawing = timed(sampler.epoch)
+    due: list[torch.Tensor] = []  # the loop holds this list, and finds it refilled at each epoch
+
+    def train(batches: Iterator[torch.Tensor]) -> None:
+        due[:] = batches
+        next(epochs)
+
+    with (
+        mock.patch.object(ops.Sampler, "epoch", return_value=due),
+        closing(training(model, task, ctx)) as epochs,
+    ):
+        return drawing + epoch_seconds(triples, len(triples), train)
 
 
 def fitted(scorer: Scorer) -> Model:
@@ -39,23 +55,33 @@ def fitted(scorer: Scorer) -> Model:
 
 
 def run(job: Job) -> dict[str, Any]:
-    split = load(DataOptions(data=job.source)).split
+    if job.work == "read":
+        return {"seconds": median_seconds(lambda: load(DataOptions(data=job.source)))}
+    split, ctx = job.split(), Context(threads=job.threads)
+    # Under this protocol each user gets one list with train masked, as from the peers.
+    task = Task(split, ("rmse" if job.model == "biases" else "ndcg",), K, "audit")
+    if job.work == "rank" and not job.model:
+        users, items = job.vectors(split.train)
+        model = fitted(Products([ops.dense(users, "cpu"), ops.dense(items.T, "cpu")]))
+    else:
+        endless = {} if job.work == "fit" else {"epochs": 10_000}
+        model = model_class(job.model)(**job.settings | endless)
+    if job.work == "rank" and job.model:
+        model = fitted(scorer_at(model, task, ctx, 1))
+
+    evaluator, latest = task.evaluator("cpu"), {}
+    rank = evaluator.candidates
+    evaluator.candidates = lambda scorer: latest.update(rank(scorer)) or dict(latest)
     if job.work == "epoch":
-        return time_epoch(job, split.train)
-
-    def new_task() -> Task:
-        # Under this protocol each user gets one list with train masked, as from the peers.
-        return Task(split, ("ndcg",), K, "audit")
-
-    def trial(model: Model, task: Task) -> object:
-        return list(run_trial(model, task, Context(), evaluations=1, strengths=1))
-
-    model = model_class(job.model)(**job.settings)
-    if job.work == "fit":
-        return {"seconds": median_seconds(lambda: trial(model, new_task()), job.rounds)}
-    fit, task = model.fit(split.train, Context()), new_task()
-    ready = fitted(next(fit))
-    return {"seconds": median_seconds(lambda: trial(ready, task), job.rounds)}
+        taken = time_epoch(model, task, ctx)
+        if job.scored:
+            evaluator.candidates(scorer_at(model, task, ctx, SCORED_EPOCHS))
+    else:
+        taken = median_seconds(lambda: list(run_trial(model, task, ctx, strengths=1)))
+    if not job.scored:
+        return {"seconds": taken}
+    items, _ = latest["val"].lists(torch.zeros(1, 1).double(), K)
+    return {"seconds": taken, "lists": items[0, sampled(len(split.users))].numpy()}
 
 
 if __name__ == "__main__":

@@ -8,12 +8,6 @@ NAMES = {
     "batch": "batch_size",
     "lr": "learning_rate",
     "l2": "reg_weight",
-    "dropout": "message_dropout",
-    "intents": "n_factors",
-    "rounds": "n_iterations",
-    "independence": "cor_weight",
-    "neighbours": "k",
-    "normalise": "normalize",
 }
 
 
