@@ -96,7 +96,7 @@ def _cells() -> Iterator[Cell]:
     yield _closed("gfcf", "Men")
     yield _closed("gfcf", "Gowalla", (2,))
     yield _closed("ease", "ml-100k")
-    yield _closed("ease", "1M", (2,))
+    yield _closed("ease", "1M")
     yield _closed("biases", "ml-100k")
     yield _closed("biases", "10M")
 

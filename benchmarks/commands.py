@@ -6,7 +6,11 @@ A floor is a program that does none of the work: it loads the libraries that the
 import shlex
 from typing import NamedTuple
 
-LIBRARIES = "import typer, pydantic, rich.table, yaml"
+# With the collector out of the way, as it is in tuner's commands.
+LIBRARIES = """import atexit, gc
+gc.disable()
+atexit.register(gc.freeze)
+import typer, pydantic, rich.table, yaml"""
 ARRAYS = f"{LIBRARIES}, duckdb, numba, scipy.sparse, torch"
 FIGURES = f"""{LIBRARIES}, optuna, plotly.offline
 from matplotlib.figure import Figure

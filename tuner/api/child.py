@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,8 +23,13 @@ NOT_INHERITED = ("FORCE_COLOR", "TTY_COMPATIBLE", "MPLBACKEND")
 INTERRUPTS = 2  # passed on, before the next kills the child
 
 
-def call(command: str, settings: Mapping[str, Any], quiet: bool) -> dict[str, Any]:
-    """The command's --json output. Its notes and progress go to `sys.stderr`, unless `quiet`."""
+def call(
+    command: str, settings: Mapping[str, Any], quiet: bool, needed_next: str
+) -> dict[str, Any]:
+    """The command's --json output. Its notes and progress go to `sys.stderr`, unless `quiet`.
+
+    The module `needed_next` is imported while the child works.
+    """
     given = {key: _plain(key, value) for key, value in settings.items() if value is not None}
     environment = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, map(str, sys.path)))
@@ -44,7 +50,7 @@ def call(command: str, settings: Mapping[str, Any], quiet: bool) -> dict[str, An
                 start_new_session=True,  # or Ctrl-C would reach it twice: directly, and from us
             ) as child,
         ):
-            lines, interrupted = _follow(child, quiet)
+            lines, interrupted = _follow(child, quiet, needed_next)
         answer = _last_object(output.read_text("utf-8", "replace"))
     if interrupted or child.returncode == 130:
         kept = answer and answer.get("run")
@@ -59,7 +65,7 @@ def call(command: str, settings: Mapping[str, Any], quiet: bool) -> dict[str, An
     raise (InputError if child.returncode == 2 else SearchError)(message)
 
 
-def _follow(child: subprocess.Popen[str], quiet: bool) -> tuple[list[str], bool]:
+def _follow(child: subprocess.Popen[str], quiet: bool, module: str) -> tuple[list[str], bool]:
     """The child's standard error once it has ended, and whether we were interrupted meanwhile."""
     stream: IO[str] | None = child.stderr
     assert stream
@@ -67,6 +73,8 @@ def _follow(child: subprocess.Popen[str], quiet: bool) -> tuple[list[str], bool]
     try:
         while True:
             try:
+                if not interrupts:
+                    import_module(module)
                 for line in stream:
                     lines.append(line)
                     quiet = quiet or line.startswith(ERROR)  # the exception will say it

@@ -30,7 +30,7 @@ def start(data: Any, *, quiet: bool = False, **settings: Any) -> Run:
         for name, frame in inputs.frames_of(settings).items():
             settings[name], new = inputs.save(frame, name, beside)
             created += [settings[name]] * new
-        return Run(Path(call("search", settings, quiet)["run"]))
+        return Run(Path(call("search", settings, quiet, "tuner.search.journal")["run"]))
     except InputError:
         for path in created:  # no run refers to them
             path.unlink()
@@ -96,16 +96,17 @@ class Run:
         **settings: Any,
     ) -> Recommender:
         """Save the best point that meets `require`, and load it. Keywords are `export`'s flags."""
+        given = {"run": self.path, "out": out, "require": require} | settings
+        about = call("export", given, quiet, "tuner.export.recommender")
         from tuner.export.recommender import load
 
-        about = call("export", {"run": self.path, "out": out, "require": require} | settings, quiet)
         for warning in about["warnings"] if quiet else ():
             warnings.warn(warning, stacklevel=2)
         return load(out)
 
     def resume(self, *, quiet: bool = False, **settings: Any) -> Run:
         """Finish the run, or raise its total `trials` or `time`. Returns it as it is then."""
-        call("resume", {"run": self.path} | settings, quiet)
+        call("resume", {"run": self.path} | settings, quiet, "tuner.search.journal")
         return Run(self.path)
 
     def _frame(self, rows: Iterable[Row]) -> pd.DataFrame:

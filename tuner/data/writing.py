@@ -84,5 +84,7 @@ def _texts(values: np.ndarray) -> list[str]:
     if values.dtype == object:
         return values.tolist()
     # NumPy prints the shortest text that reads back exactly, but slowly, so once for each value.
+    if values.dtype == np.float32 and len(np.unique(values[:2000])) > 1000:
+        return ("%.9g " * len(values) % tuple(values.tolist())).split()  # as exact, if longer
     distinct, index = np.unique(values, return_inverse=True)
     return distinct.astype(str).astype(object)[index].tolist()

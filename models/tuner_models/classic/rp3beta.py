@@ -44,12 +44,16 @@ class RP3beta(Model):
         to_items = scale_by_degrees(pairs, -self.alpha, -self.beta)
         walk = nearest(to_users, to_items, self.neighbours, threads=ctx.threads)
         if self.normalise:
-            totals = walk.sum(axis=1, dtype=float)
+            totals = walk.sorted_indices().sum(axis=1, dtype=float)
             walk = diags_array(1 / (totals + (totals == 0))) @ walk
         if self.cut_columns:
             same = eye_array(items, format="csr")
             walk = nearest(walk.T.tocsr(), same, self.neighbours, threads=ctx.threads).T.tocsr()
-        chain = [ops.Sparse.from_scipy(factor, ctx.device) for factor in (pairs, walk)]
+        # The order within a row of the right factor changes no sum.
+        chain = [
+            ops.Sparse.from_scipy(pairs, ctx.device),
+            ops.Sparse.from_scipy(walk, ctx.device, sort=False),
+        ]
         yield Products(chain, sparsity=graph_sparsity(walk.nnz, items))
 
     def memory(self, shape: Shape) -> int:

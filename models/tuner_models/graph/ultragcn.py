@@ -88,7 +88,7 @@ class UltraGCN(Embedding):
         left, right = np.sqrt(sums + 1) / sums, 1 / np.sqrt(sums + 1)
         others = nearest(
             ones.T.tocsr(), ones @ diags_array(right), self.neighbours, threads=net.ctx.threads
-        )
+        ).sorted_indices()
         filled = np.arange(self.neighbours + 1) < np.diff(others.indptr)[:, None]
         items, omega = np.zeros(filled.shape, np.int64), np.zeros(filled.shape)
         items[filled], omega[filled] = others.indices, others.data

@@ -1,6 +1,7 @@
 """The dense algebra of a ridge filter."""
 
 import torch
+from scipy.linalg import lapack
 from scipy.sparse import csr_array
 from torch import Tensor
 
@@ -23,9 +24,23 @@ def scaled_inverse(wide: csr_array, penalty: float, device: str) -> Tensor:
         gram[block] = ops.matmul(rows[block], columns)
     gram.diagonal().add_(1)
     # The transposed view is in LAPACK's order, so both steps work in place.
-    torch.linalg.cholesky(gram.T, out=gram.T)
-    torch.cholesky_inverse(gram.T, out=gram.T)
+    if gram.is_cpu and torch.get_num_threads() == 1:
+        _invert_with_scipy(gram)
+    else:
+        torch.linalg.cholesky(gram.T, out=gram.T)
+        torch.cholesky_inverse(gram.T, out=gram.T)
     return gram
+
+
+def _invert_with_scipy(gram: Tensor) -> None:
+    """On one thread of an AMD processor, its LAPACK is half again as fast as torch's."""
+    factor, failed = lapack.spotrf(gram.numpy().T, clean=False, overwrite_a=True)
+    if failed or lapack.spotri(factor, overwrite_c=True)[1]:
+        raise ArithmeticError("the Gram matrix is singular within rounding; raise l2")
+    for block in _row_blocks(*gram.shape):  # only the lower triangle was written
+        square = gram[block, block].tril_()
+        square += square.tril(-1).T
+        gram[block, block.stop :] = gram[block.stop :, block].T
 
 
 def quadratic_forms(matrix: Tensor, wide: csr_array) -> Tensor:

@@ -38,8 +38,11 @@ class Sparse:
     plans: dict[str, Any] = field(default_factory=dict)  # what kernels derive from the pattern
 
     @classmethod
-    def from_scipy(cls, matrix: sparray, device: str | torch.device = "cpu") -> Sparse:
-        csr = matrix.tocsr().sorted_indices()
+    def from_scipy(
+        cls, matrix: sparray, device: str | torch.device = "cpu", sort: bool = True
+    ) -> Sparse:
+        csr = matrix.tocsr()
+        csr = csr.sorted_indices() if sort and not csr.has_sorted_indices else csr
         return cls(
             torch.tensor(csr.indptr, dtype=torch.int32, device=device),
             torch.tensor(csr.indices, dtype=torch.int32, device=device),

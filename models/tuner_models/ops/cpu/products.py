@@ -297,6 +297,9 @@ def add_row_product(left: Csr, row: int, right: Csr, out: Array) -> int:
     """out += left[row] @ right. Returns the number of terms."""
     terms = 0
     for entry in range(left[0][row], left[0][row + 1]):
+        soon = right[0][left[1][min(entry + 2, len(left[1]) - 1)]]
+        prefetch(right[1], soon, 128)
+        prefetch(right[2], soon, 128)
         terms += _add_row(left[2][entry], left[1][entry], right, out)
     return terms
 
