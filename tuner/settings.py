@@ -183,6 +183,11 @@ class SearchSettings(EvaluationSettings):
         return {"halving": False} | given if given.get("sampler") == "grid" else given
 
     @property
+    def device(self) -> str | None:
+        """For training again outside Ray. None leaves the choice to the machine."""
+        return "cpu" if self.gpus_per_trial == 0 else None
+
+    @property
     def cluster(self) -> str | None:
         """The address to join, or None to start a Ray of the search's own."""
         named = os.environ.get("RAY_ADDRESS", "")

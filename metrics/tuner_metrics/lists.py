@@ -22,7 +22,12 @@ class Lists:
     def __init__(self, part: Part, cutoff: Cutoff, items: Tensor, scores: Tensor) -> None:
         self.part, self.cutoff, self.k = part, cutoff, cutoff.k
         self._all_scores = scores
-        self.items = self._evaluated(items)
+        self._top = self._evaluated(items)
+
+    @cached_property
+    def items(self) -> Tensor:
+        """[S, users, k], with -1 in empty slots."""
+        return self._top.long()
 
     def _evaluated(self, lists: Tensor) -> Tensor:
         top = lists[:, :, : self.k]
@@ -58,9 +63,9 @@ class Lists:
     @cached_property
     def hits_so_far(self) -> Tensor:
         """For a hit, how many hits its list holds down to it."""
-        sets, users, width = self.items.shape
+        sets, users, width = self._top.shape
         place = self.part.pair_user * (width + 1) + self.rank
-        marks = self.items.new_zeros((sets, users * (width + 1)), dtype=torch.int32)
+        marks = self._top.new_zeros((sets, users * (width + 1)), dtype=torch.int32)
         marks.scatter_(1, place, self.hit.int()).view(sets, users, -1).cumsum_(2)
         return marks.gather(1, place)
 
@@ -87,16 +92,16 @@ class Lists:
     @cached_property
     def user_reciprocal_rank(self) -> Tensor:
         values = self.reciprocal_rank
-        best = values.new_zeros(self.items.shape[:2])
+        best = values.new_zeros(self._top.shape[:2])
         return best.scatter_reduce_(1, self.part.pair_user.expand_as(values), values, "amax")
 
     @cached_property
     def _entries(self) -> Tensor:
         """Item + 1 for each slot, so 0 where it is empty."""
-        return self.items.to(torch.int32, copy=True).add_(1)
+        return self._top.to(torch.int32, copy=True).add_(1)
 
     def list_sum(self, entry_values: Tensor) -> Tensor:
-        step = max(1, PASS_ELEMENTS[self.items.device.type] // self.items.shape[2])
+        step = max(1, PASS_ELEMENTS[self._top.device.type] // self._top.shape[2])
         return torch.cat(
             [_look_up(entry_values, each).sum(2) for each in self._entries.split(step, 1)], 1
         )
@@ -112,7 +117,7 @@ class Lists:
     @cached_property
     def centred_scores(self) -> Tensor:
         """[S, users, k]: scores less the mean of all listed scores; zero in empty slots."""
-        empty = self.items < 0
+        empty = self._top < 0
         scores = self._evaluated(self._all_scores).to(torch.float64, copy=True)
         mean = scores.masked_fill_(empty, 0).sum((1, 2)) / self.slots
         return scores.sub_(mean[:, None, None]).masked_fill_(empty, 0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -80,12 +80,14 @@ class Scorer(ABC):
         save_file(arrays, path, notes)
 
     @staticmethod
-    def load(path: Path, device: str = "cpu") -> Scorer:
+    def load(path: Path, device: str = "cpu", among: Iterable[type[Scorer]] = ()) -> Scorer:
+        """Raises a KeyError if its class is not `among` those given, or else not defined."""
         from safetensors import safe_open
 
         with safe_open(path, "pt", device) as file:
             notes, names = file.metadata(), file.keys()
-            scorer = Scorer.kinds[notes["kind"]].from_state({n: file.get_tensor(n) for n in names})
+            kinds = {kind.__name__: kind for kind in among} or Scorer.kinds
+            scorer = kinds[notes["kind"]].from_state({n: file.get_tensor(n) for n in names})
         scorer.sparsity = float(notes["sparsity"]) if "sparsity" in notes else None
         return scorer
 
@@ -164,32 +166,32 @@ class Deferred(Scorer):
         self._build, self.sparsity = build, sparsity
 
     @cached_property
-    def _built(self) -> Scorer:
+    def built(self) -> Scorer:
         return self._build()
 
     def scores(self, users: slice) -> Tensor:
-        return self._built.scores(users)
+        return self.built.scores(users)
 
     def ratings(self, users: slice) -> Tensor:
-        return self._built.ratings(users)
+        return self.built.ratings(users)
 
     def predict(self, users: Tensor, items: Tensor, shape: tuple[int, int]) -> Tensor:
-        return self._built.predict(users, items, shape)
+        return self.built.predict(users, items, shape)
 
     @property
     def facts(self) -> dict[str, float]:
-        return self._built.facts
+        return self.built.facts
 
     @property
     def factors(self) -> Factors | None:
-        return self._built.factors
+        return self.built.factors
 
     def state(self) -> dict[str, Tensor]:
-        return self._built.state()
+        return self.built.state()
 
     def save(self, path: Path) -> None:
-        self._built.sparsity = self.sparsity
-        self._built.save(path)
+        self.built.sparsity = self.sparsity
+        self.built.save(path)
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> Scorer:

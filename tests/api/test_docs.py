@@ -1,17 +1,15 @@
 import json
-import re
 from pathlib import Path
 
 from tests.cli.conftest import tuner  # noqa: F401
 from tests.export.runs import finished_run
-
-PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+from tests.pages import blocks
 
 
 def test_the_examples_run(tuner, monkeypatch):  # noqa: F811
     """In this process and without Ray, for speed; test_search.py runs the real child."""
 
-    def call(command, settings, quiet):
+    def call(command, settings, quiet, needed_next):
         if command == "search":
             return {"run": finished_run(Path("run"), **settings | {"data": "demo:3000"})}
         Path("flags.json").write_text(json.dumps(settings, default=str))
@@ -21,7 +19,7 @@ def test_the_examples_run(tuner, monkeypatch):  # noqa: F811
 
     monkeypatch.setattr("tuner.api.run.call", call)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.S)), names)
+    exec("\n".join(blocks("docs/python.md", "python")), names)
     assert names["model"].about["retrained_val"]["aplt"] >= 0.3
     assert names["final"].about["refit"]
     assert names["lists"].groupby("user").size().tolist() == [20, 20]

@@ -1,7 +1,5 @@
 """The `tuner` commands of the manual, as written but for a budget of two trials and no Ray."""
 
-import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -9,17 +7,10 @@ import numpy as np
 import pytest
 
 from tests.export.runs import shop
+from tests.pages import ROOT, commands
 from tests.search.driving import carry_out
 from tuner.search import cluster, mirror
 from tuner.search.worker import run_job
-
-ROOT = Path(__file__).parents[2]
-
-
-def commands(page):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.S)
-    lines = "".join(blocks).replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("tuner ")]
 
 
 def in_this_process(study, say):

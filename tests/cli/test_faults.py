@@ -22,16 +22,15 @@ from tests.cli.watching import (
     table,
     tuner,
 )
-from tests.search.driving import DATA, toys
+from tests.search.driving import DATA, read_journal, toys
 from tuner.errors import InputError
-from tuner.search import journal
 from tuner.search.resume import prepare_resume
 from tuner.settings import ResumeSettings
 
 
 def finished(folder):
     with suppress(InputError):
-        trials = journal.read(folder / "run" / "study.journal")[1]
+        trials = read_journal(folder / "run" / "study.journal")[1]
         return {trial.number: vars(trial) for trial in trials if trial.status != "stopped"}
     return {}
 

@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.search.driving import DATA
-from tuner.search import cluster, journal, mirror
+from tests.search.driving import DATA, read_journal
+from tuner.search import cluster, mirror
 
 private_mounts = pytest.mark.skipif(
     not shutil.which("unshare") or subprocess.run(["unshare", "-m", "true"]).returncode != 0,
@@ -64,7 +64,7 @@ def tuner(folder, *arguments, meddle=None, launcher=(), **variables):
     seen.status = driver.returncode
     seen.out, seen.err = (folder / "out").read_text(), (folder / "err").read_text()
     if (seen.run / "study.journal").exists():
-        seen.baseline, seen.trials = journal.read(seen.run / "study.journal")
+        seen.baseline, seen.trials = read_journal(seen.run / "study.journal")
     return seen
 
 

@@ -12,7 +12,8 @@ import psutil
 
 from tests.cli.watching import assert_whole, mlflow_runs, private_mounts, search, tuner
 from tests.nodes.hosting import hosted
-from tuner.search import janitor, journal, mirror
+from tests.search.driving import read_journal
+from tuner.search import janitor, mirror
 
 PLUG_IN = """
 import os, time
@@ -68,7 +69,7 @@ def test_a_search_follows_the_cluster_and_mlflow_catches_up(tmp_path):
 
             def grow_then_shrink(driver):
                 record = folder / "run" / "study.journal"
-                trials = journal.read(record)[1] if record.exists() else []
+                trials = read_journal(record)[1] if record.exists() else []
                 nodes = [trial.points[0].facts["node"] for trial in trials if trial.points]
                 if not steps and nodes:  # MLflow has been down so far
                     steps.extend([ray.order("add"), serve()])

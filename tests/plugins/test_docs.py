@@ -3,8 +3,6 @@
 import csv
 import json
 import os
-import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -12,30 +10,20 @@ from pathlib import Path
 
 import pytest
 
+from tests.pages import ROOT, blocks, commands
 from tests.plugins.conftest import forget
 from tuner.plugins import load_model
 from tuner_models.testing import Contract
 
-ROOT = Path(__file__).parents[2]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [shlex.split(line)[1:] for line in lines if line.startswith("tuner ")]
-
 
 def test_the_page_shows_the_examples():
     files = [ROOT / "examples" / name for name in ("sage.py", "novelty.py")]
-    assert blocks("plugins.md", "python") == [file.read_text() for file in files]
+    assert blocks("docs/plugins.md", "python") == [file.read_text() for file in files]
 
 
 def test_the_plug_in_commands(tuner, tmp_path):
     shutil.copytree(ROOT / "examples", "examples")
-    fit, search = ([*words, "--data", "demo:3000"] for words in commands("plugins.md"))
+    fit, search = ([*words, "--data", "demo:3000"] for words in commands("docs/plugins.md"))
     status, out, err = tuner(*fit, "--json")
     assert status == 0, err
     assert json.loads(out)["val"]["novelty"] > 0
@@ -60,7 +48,7 @@ def test_the_plug_in_commands(tuner, tmp_path):
 
 
 def test_the_data_commands(tuner):
-    prepared, fitted = (tuner(*words) for words in commands("data.md"))
+    prepared, fitted = (tuner(*words) for words in commands("docs/data.md"))
     assert (prepared[0], fitted[0]) == (0, 0)
     assert "5,000 interactions" in prepared[1] and "Filtered the data" in prepared[2]
     users = [line.split()[0] for line in Path("split/test.tsv").read_text().splitlines()]

@@ -3,6 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
+from tuner.search import journal
 from tuner.search.folder import RunFolder
 from tuner.search.plan import prepare
 from tuner.search.point import Point
@@ -12,6 +13,12 @@ from tuner.settings import SearchSettings, resolve
 
 TOYS = Path(__file__).with_name("toys.py")
 DATA = "demo:3000"
+
+
+def read_journal(path):
+    """The baseline and the trials, with all their points. One under way reads as stopped."""
+    baseline, past, _ = journal.contents(path)
+    return baseline, sorted((entry.trial for entry in past), key=lambda trial: trial.number)
 
 
 def toys(*names):

@@ -15,7 +15,7 @@ import pytest
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from tests.search.driving import DATA, plan_for, pretend, sitting, toys
+from tests.search.driving import DATA, plan_for, pretend, read_journal, sitting, toys
 from tuner.data import DataOptions, load, write_split
 from tuner.errors import InputError
 from tuner.report import tables
@@ -65,12 +65,12 @@ def test_a_journal_cut_anywhere_resumes_to_exactly_the_budget():
     for end in ends[1:]:
         path.write_bytes(whole[: end - 9])
         Path(f"{path}.lock").symlink_to(path)
-        before = journal.read(path)[1]
+        before = read_journal(path)[1]
         kept = {trial.number: vars(trial) for trial in before if trial.status != "stopped"}
         jobs = []
         result = sitting(resumed(), jobs=jobs).close()
 
-        after = journal.read(path)[1]
+        after = read_journal(path)[1]
         assert sorted(job.number for job in jobs if job.number >= 0) == sorted(
             {0, 1, 2, 3} - {*kept}
         )

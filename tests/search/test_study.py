@@ -9,7 +9,7 @@ import pytest
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from tests.search.driving import DATA, drive, plan_for, pretend, toys, validation
+from tests.search.driving import DATA, drive, plan_for, pretend, read_journal, toys, validation
 from tuner.data import DataOptions, load, write_split
 from tuner.search import journal
 from tuner.search.record import BASELINE
@@ -109,7 +109,7 @@ def test_the_journal_gives_back_every_trial(tmp_path):
     plan = plan_for(models=toys("ease", "Raises", "Nan"), objectives="ndcg@5,aplt", trials=4)
     result = drive(plan, tmp_path)
     statuses = {trial.model: trial.status for trial in result.trials}
-    baseline, trials = journal.read(tmp_path / "study.journal")
+    baseline, trials = read_journal(tmp_path / "study.journal")
     assert [vars(trial) for trial in trials] == [vars(trial) for trial in result.trials]
     assert baseline.points == result.baseline.trial.points
     assert statuses == {"ease": "complete", "Raises": "failed", "Nan": "failed"}

@@ -6,16 +6,18 @@ _PREPARING = {"split", "split_by", "min_rating", "k_core", "user_core", "item_co
 
 def data(settings: DataSettings, as_json: bool) -> None:
     """Show how a data set is read, and what filters leave of it. --out writes its split."""
-    from tuner.data import describe, load, write_split
+    from tuner.data import write_split
+    from tuner.data.loading import describe, describe_and_load
 
-    facts = describe(settings)
     prepared = []
     if settings.model_dump(include=_PREPARING, exclude_defaults=True):
-        loaded = load(settings)
+        facts, loaded = describe_and_load(settings)
         prepared = [line for line in loaded.notes if line not in facts["notes"]]
         if settings.out:
             write_split(loaded.split, settings.out)
             prepared.append(f"Wrote the split to {settings.out}")
+    else:
+        facts = describe(settings)
     if as_json:
         show_json(facts)
     else:

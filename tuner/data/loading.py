@@ -40,7 +40,22 @@ class Loaded:
 
 
 def load(options: DataOptions) -> Loaded:
-    name, parts = _read(options, with_val=options.validation)
+    return _prepare(*_read(options, with_val=options.validation), options)
+
+
+def describe(options: DataOptions) -> dict[str, Any]:
+    """The data as read, before any split. `notes` says the same in lines to print."""
+    return _facts(*_read(options, with_val=True))
+
+
+def describe_and_load(options: DataOptions) -> tuple[dict[str, Any], Loaded]:
+    """Both, from one reading."""
+    name, parts = _read(options, with_val=True)
+    used = {part: each for part, each in parts.items() if options.validation or part != "val"}
+    return _facts(name, parts), _prepare(name, used, options)
+
+
+def _prepare(name: str, parts: _Parts, options: DataOptions) -> Loaded:
     notes = _reading_notes(parts)
     kept = apply_filters({part: pairs for part, (pairs, _) in parts.items()}, options, notes)
     train, val, test, how = _divide(kept, options)
@@ -62,9 +77,7 @@ def load(options: DataOptions) -> Loaded:
     return Loaded(split, name, notes)
 
 
-def describe(options: DataOptions) -> dict[str, Any]:
-    """The data as read, before any split. `notes` says the same in lines to print."""
-    name, parts = _read(options, with_val=True)
+def _facts(name: str, parts: _Parts) -> dict[str, Any]:
     sets = [pairs for pairs, _ in parts.values()]
     users = np.array(list({user for pairs in sets for user in pairs.users}), object)
     items = np.array(list({item for pairs in sets for item in pairs.items}), object)

@@ -45,7 +45,7 @@ def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None
     if asked.refit:
         task = retraining.on_all_data(task, settings)
     machine.check_memory(row.trial.model, model, Shape.of(task.split.train))
-    device = single.choose_device(asked.device or ("cpu" if settings.gpus_per_trial == 0 else None))
+    device = single.choose_device(asked.device or settings.device)
     # The number of threads can change the order of a sum, and so a tie in a list.
     threads = machine.cores() if asked.refit else min(settings.cpus_per_trial, machine.cores())
     ctx = Context(device, settings.seed, threads, cache=machine.shared_work())

@@ -45,7 +45,7 @@ def retrain(
         added = exposure.strength_to_add(lists_with, task.tail, task.k, targets)
         bonuses = (own + added * unit)[0].numpy(force=True)
         while type(scorer) is Deferred:
-            scorer = scorer._built
+            scorer = scorer.built
         if type(scorer) not in shortlist.BUILT_IN:
             longest, ratings = max(shortlist.LONGEST, task.length), None
             length = min(longest, len(task.tail))

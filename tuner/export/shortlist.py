@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import safe_open
 from scipy.sparse import csr_array, vstack
 from torch import Tensor
 
@@ -63,10 +62,10 @@ BUILT_IN = (Products, Filtered, Shortlist)
 
 
 def load_scorer(path: Path) -> Scorer:
-    """Unlike `Scorer.load`, it never turns to a class that a plug-in has defined."""
-    with safe_open(path, "pt") as file:
-        kind, names = file.metadata()["kind"], file.keys()
-        for known in BUILT_IN:
-            if known.__name__ == kind:
-                return known.from_state({name: file.get_tensor(name) for name in names})
-    raise InputError(f"{path} holds a {kind!r}, which is no built-in scorer. Export the run again.")
+    """Never through a class that a plug-in has defined."""
+    try:
+        return Scorer.load(path, among=BUILT_IN)
+    except KeyError as kind:
+        raise InputError(
+            f"{path} holds a {kind}, which is no built-in scorer. Export the run again."
+        ) from None

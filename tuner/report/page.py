@@ -2,7 +2,6 @@
 
 import math
 import shlex
-import uuid
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -11,12 +10,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from tuner.outputs import write_whole
 from tuner.report import labels, summary
 from tuner.report.scene import Scene, Spot
 from tuner.search.budget import count
-from tuner.search.stored import Stored
+from tuner.search.stored import PAGE, Stored
 
-PAGE = "report.html"
 HEADLINE = ("ndcg", "aplt", "umad")  # offered as axes even where they were no objective
 SCRIPTS = ("common.js", "front.js", "charts.js", "main.js")
 
@@ -24,22 +23,12 @@ SCRIPTS = ("common.js", "front.js", "charts.js", "main.js")
 def write_page(stored: Stored) -> Path:
     """Write report.html in the run's folder."""
     runs = {stored.path.resolve().name: stored}
-    return save(stored.path / PAGE, render(runs, scene_of(runs)))
+    return write_whole(stored.path / PAGE, render(runs, scene_of(runs)))
 
 
 def scene_of(runs: Mapping[str, Stored]) -> Scene:
     k = next(iter(runs.values())).record["settings"]["k"]
     return Scene({name: stored.result for name, stored in runs.items()}, k)
-
-
-def save(path: Path, content: str | bytes) -> Path:
-    """Whole or not at all, even while the run's own search is writing the same file."""
-    part = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.part")
-    try:
-        part.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-        return part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)
 
 
 def render(runs: Mapping[str, Stored], scene: Scene) -> str:

@@ -12,7 +12,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from tuner.data.options import DataOptions
 from tuner.errors import InputError
-from tuner.search.stored import open_run, read_settings
+from tuner.outputs import write_whole
+from tuner.search.stored import PAGE, open_run, read_settings
 
 if TYPE_CHECKING:
     from tuner.search.stored import Stored
@@ -61,13 +62,13 @@ def _write(runs: Mapping[str, Stored], out: Path) -> list[Path]:
 
     scene = page.scene_of(runs)
     out.mkdir(parents=True, exist_ok=True)
-    written = [page.save(out / page.PAGE, page.render(runs, scene))]
+    written = [write_whole(out / PAGE, page.render(runs, scene))]
     drawn = dict(paper.paper_files(runs, scene))
     if drawn:
         (out / "paper").mkdir(exist_ok=True)
     for name in paper.FILES:
         if name in drawn:
-            written.append(page.save(out / "paper" / name, drawn[name]))
+            written.append(write_whole(out / "paper" / name, drawn[name]))
         else:  # or one left by an earlier report would pass for part of this one
             (out / "paper" / name).unlink(missing_ok=True)
     return written
@@ -75,13 +76,13 @@ def _write(runs: Mapping[str, Stored], out: Path) -> list[Path]:
 
 def _redraw(stored: Stored) -> list[Path]:
     """The pictures that the search itself left in its folder."""
-    from tuner.report import page, plots, thesis
+    from tuner.report import plots, thesis
 
     folder, record = stored.path, stored.record
     if not any(stored.result.rows()):
         return []
     picture = plots.front_png(stored.result, record["data"]["name"], record["settings"]["k"])
-    written = [page.save(folder / "front.png", picture)]
+    written = [write_whole(folder / "front.png", picture)]
     if (folder / "points.csv").exists():  # a run may have crashed before it wrote any
         written += thesis.plot_lambda(folder)
         if record["command"] == "audit":
@@ -108,7 +109,7 @@ def _named(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 def _check_free(out: Path) -> None:
-    page = out / "report.html"
+    page = out / PAGE
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
     if (out / "settings.json").exists() or not (page.is_file() and SIGNATURE in page.read_bytes()):

@@ -33,7 +33,8 @@ class Spot(NamedTuple):
 
     @classmethod
     def of(cls, run: str, row: Row) -> Spot:
-        return cls(run, row.trial, row.trial.points.index(row.point))
+        assert row.place is not None
+        return cls(run, row.trial, row.place)
 
     @property
     def point(self) -> Point:

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from tuner.data import DATASETS
 from tuner.errors import InputError
+from tuner.outputs import write_whole
 from tuner.plugins import describe_metrics
 from tuner.report import tables
 from tuner.report.importance import Importance
@@ -68,7 +69,7 @@ class RunFolder:
 
     def add(self, name: str, content: str) -> None:
         with self._lock:
-            self._replace(name, content.encode())
+            self._replace(name, content)
 
     def _save_settings(self) -> dict[str, Any]:
         record = _settings(self._plan)
@@ -120,10 +121,8 @@ class RunFolder:
         }
         return b"".join([tables.as_csv(columns, []).encode(), *self._lines.values()])
 
-    def _replace(self, name: str, content: bytes) -> None:
-        part = self.path / f"{name}.part"
-        part.write_bytes(content)
-        self._files[part.replace(self.path / name)] = None
+    def _replace(self, name: str, content: str | bytes) -> None:
+        self._files[write_whole(self.path / name, content)] = None
 
 
 def locked(path: Path) -> AbstractContextManager[object]:

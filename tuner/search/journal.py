@@ -130,12 +130,6 @@ class Journal:
                 )
 
 
-def read(path: Path) -> tuple[Trial | None, list[Trial]]:
-    """The baseline and the trials, with all their points. One under way reads as stopped."""
-    baseline, past, _ = contents(path)
-    return baseline, sorted((entry.trial for entry in past), key=lambda trial: trial.number)
-
-
 def contents(path: Path) -> Contents:
     if not path.is_file():
         raise InputError(f"There is no {path}. Name the folder that a search or an audit left.")

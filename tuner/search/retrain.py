@@ -51,7 +51,7 @@ def _again(
     from tuner.search.curve import Curve
 
     space = next(space for space in plan.spaces if space.name == trial.model)
-    device = choose_device("cpu" if plan.settings.gpus_per_trial == 0 else None)
+    device = choose_device(plan.settings.device)
     ctx = Context(device, seed, machine.cores(), cache=machine.shared_work())
     last = max(point.epoch for point in points)
     with closing(training(space.model(**trial.params), plan.task, ctx)) as steps:

@@ -15,7 +15,7 @@ from tuner.search.space import Space
 from tuner.settings import SearchSettings, resolve
 
 FORMAT = 2
-JOURNAL = "study.journal"
+JOURNAL, PAGE = "study.journal", "report.html"
 
 
 @dataclass(frozen=True)

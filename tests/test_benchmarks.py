@@ -1,0 +1,23 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.cells import CELLS
+from tuner_models import MODELS
+
+
+def test_every_model_has_a_cell():
+    assert {cell.model for cell in CELLS} >= MODELS.keys()
+
+
+def test_a_part_runs_alone():
+    done = subprocess.run(
+        [sys.executable, "-m", "benchmarks", "closed+popularity", "--quick", "--alone"],
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    _, work, data, _, seconds, *_, ndcg, _ = done.stdout.splitlines()[-1].split("|")
+    assert (work.strip(), data.strip()) == ("popularity fit and evaluate", "quick")
+    assert float(seconds) > 0 and 0 < float(ndcg) < 1
