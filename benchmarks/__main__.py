@@ -29,12 +29,16 @@ def columns(cell: Cell, threads: int, data: Prepared, results: dict[str, Result]
     faster = peer and peer["seconds"] / ours["seconds"]
     slower = floor and ours["seconds"] / floor["seconds"]
     mark = "" if (faster or 0) >= AIM or (slower or np.inf) <= AIM else "**"
-    yield from (cell.title, cell.data, str(threads), f"{ours['seconds']:.3g}")
-    yield f"{LABELS.get(name, name)} {peer['seconds']:.3g}" if peer else ""
+    yield from (cell.title, cell.data, str(threads), figure(ours["seconds"]))
+    yield f"{LABELS.get(name, name)} {figure(peer['seconds'])}" if peer else ""
     yield from (f"{mark}{ratio:.1f}{mark}" if ratio else "" for ratio in (faster, slower))
     yield " / ".join(f"{each['memory'] / 1e6:,.0f}" for each in (ours, peer) if each)
     listed = [each["lists"] for each in (ours, *results.values()) if "lists" in each]
     yield " / ".join(f"{ndcg(data, lists):.4f}" for lists in listed)
+
+
+def figure(seconds: float) -> str:
+    return f"{seconds:.3g}" if seconds < 999 else f"{seconds:,.0f}"
 
 
 def ndcg(data: Prepared, lists: np.ndarray) -> float:

@@ -21,7 +21,11 @@ from benchmarks.workers.job import Job
 from tuner import machine
 
 THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "RAYON", "LK")
+# What tuner does for itself during a fit. Without it, page faults would slow the peers.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 Result = dict[str, Any]
+
+_floors: dict[tuple[str, int], Result] = {}  # several commands share one
 
 
 def environment(threads: int) -> dict[str, str]:
@@ -66,6 +70,8 @@ def _command(system: str, cell: Cell, threads: int, data: Prepared, folder: Path
         for line in commands.BEFORE:
             _watch(OURS, words(line), 2, before)
     line, floor = commands.COMMANDS[cell.work]
+    if system != OURS and (floor, threads) in _floors:
+        return _floors[floor, threads]
     needs_earlier = "search" not in line  # a first search also pays for a new MLflow store
     results = []
     for attempt in "ab":
@@ -74,7 +80,8 @@ def _command(system: str, cell: Cell, threads: int, data: Prepared, folder: Path
         results.append(
             _watch(OURS, words(line) if system == OURS else ["-c", floor], threads, place)
         )
-    return min(results, key=lambda result: result["seconds"])
+    best = min(results, key=lambda result: result["seconds"])
+    return best if system == OURS else _floors.setdefault((floor, threads), best)
 
 
 def _watch(system: str, words: list[str], threads: int, folder: Path, **variables: str) -> Result:
@@ -85,6 +92,8 @@ def _watch(system: str, words: list[str], threads: int, folder: Path, **variable
     variables = environment(threads) | {"TUNER_CACHE_DIR": str(folder / "cache")} | variables
     if system == OURS:  # as its commands set them
         variables |= machine.IDLE_THREADS
+    elif words[0] == "-m" and words[1].startswith("benchmarks."):
+        variables |= KEEP_FREED_MEMORY
     start = time.perf_counter()
     with (
         log.open("w") as output,

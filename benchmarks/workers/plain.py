@@ -42,7 +42,7 @@ def rank_vnn(model: Any, pairs: Any) -> dict[str, Any]:
         scores = torch.cat([plain(x[..., None], traits)[..., 0] for x, traits in batches])
         return top_lists(pairs, (scores if scores.shape == pairs.shape else scores.T).__getitem__)
 
-    return ranked(pairs, rank)
+    return {"seconds": ranked(pairs, rank)["seconds"]}  # untrained, so its lists mean nothing
 
 
 def run(job: Job) -> dict[str, Any]:

@@ -35,7 +35,10 @@ class GCN(Embedding):
         def encode(nodes: Tensor | None) -> Tensor:
             hops, x = graph.hops(nodes, self.layers), net.table
             for hop, weight in zip(hops[:-1], weights, strict=False):
-                x = net.dropout((hop.spread(x) @ weight).relu_(), self.dropout, hop.nodes)
+                # A weight that narrows comes first, unless the hop would spare it some nodes.
+                narrows = hop.nodes is None and len(weight) > self.hidden
+                x = hop.spread(x @ weight) if narrows else hop.spread(x) @ weight
+                x = net.dropout(x.relu_(), self.dropout, hop.nodes)
             return hops[-1].at_batch(hops[-1].spread(x)) @ weights[-1]
 
         return encode

@@ -140,15 +140,17 @@ def _pull(width: int) -> Any:
             low, high = share(group, groups, indptr[-1] + 1)
             low, high = np.searchsorted(indptr, low), np.searchsorted(indptr, high)
             for band in range(len(bands) - 1):
+                own = segment_rows[bands[band] : bands[band + 1]]
+                first = bands[band] + np.searchsorted(own, low)
+                stop = bands[band] + np.searchsorted(own, high)
+                if first == stop:
+                    continue
                 for source in range(edges[band], edges[band + 1]):
                     prefetch(x, (source + AHEAD) * columns + column, width)
                     vector = splat(0, width)
                     if not (limited and distance[source] > sources):
                         vector = load(x, source * columns + column, width)
                     store(copy, (source - edges[band]) * width, vector)
-                own = segment_rows[bands[band] : bands[band + 1]]
-                first = bands[band] + np.searchsorted(own, low)
-                stop = bands[band] + np.searchsorted(own, high)
                 for segment in range(uint64(first), uint64(stop)):
                     row = uint32(segment_rows[segment])
                     soon = segment_rows[min(np.int64(segment) + SEGMENTS_AHEAD, stop - 1)]
