@@ -18,6 +18,7 @@ from scipy.sparse import csr_matrix
 
 K = 20
 ROUNDS, ENOUGH = 5, 2.0  # timed rounds, or fewer once they have taken this many seconds
+WARM = 20.0  # seconds of a first round, from which loading kernels hardly counts
 ROUND = 0.6  # seconds of steps, where an epoch is longer
 SCORED_EPOCHS = 10
 SAMPLED_USERS = 10_000  # of more, a peer ranks this many and its time is scaled up
@@ -66,7 +67,7 @@ def seconds(work: Callable[[], object]) -> float:
 def median_seconds(work: Callable[[], object]) -> float:
     """The first round only warms up, unless it is so long that warming up does not matter."""
     first, times = seconds(work), list[float]()
-    while first < 3 * ENOUGH and len(times) < ROUNDS and sum(times) < ENOUGH:
+    while first < WARM and len(times) < ROUNDS and sum(times) < ENOUGH:
         times.append(seconds(work))
     return statistics.median(times or [first])
 

@@ -65,7 +65,8 @@ class Schema:
         return self.required + self.optional
 
     def roles_named(self, cells: Sequence[str]) -> set[str]:
-        return {role for role in self.roles for cell in cells if _key(cell) in _RANKS[role]}
+        keys = {_key(cell) for cell in cells if not cell.isdigit()}
+        return {role for role in self.roles if not keys.isdisjoint(_RANKS[role])}
 
 
 INTERACTIONS = Schema(

@@ -95,13 +95,18 @@ def assemble(
     A part loses the pairs that an earlier part has, so no part depends on a later one.
     """
     users = train.users
-    items = train.items[_used(train.items, train.item)]
-    items = items[np.random.default_rng([seed, _CATALOGUE_STREAM]).permutation(len(items))]
-    catalogue = len(items)
+    used = np.flatnonzero(_used(train.items, train.item))
+    order = used[np.random.default_rng([seed, _CATALOGUE_STREAM]).permutation(len(used))]
+    items, catalogue = train.items[order], len(order)
+    column = np.full(len(train.items), -1, np.int32)
+    column[order] = np.arange(catalogue)
+    numbered = train.items  # the ids that `column` is for, which parts of one file share
     parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
     counts = {}
     for name, part in (("train", train), ("val", val), ("test", test)):
-        row, column = positions(part.users, users), positions(part.items, items)
+        row = positions(part.users, users)
+        if part.items is not numbered:
+            numbered, column = part.items, positions(part.items, items)
         strangers = int((_used(part.users, part.user) & (row < 0)).sum())
         known = part.where(row[part.user] >= 0) if strangers else part
         new = _used(part.items, known.item) & (column < 0)

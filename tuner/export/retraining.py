@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 
+from tuner import machine
 from tuner.data import read_tail
 from tuner.export import exposure, shortlist
 from tuner.export.saved import Contents
@@ -33,6 +35,8 @@ def retrain(
     ratings = [float(split.train.data.min()), float(split.train.data.max())] if task.rates else None
     with ops.selected(ctx.device):
         scorer = scorer_at(model, task, ctx, point.epoch)
+        if scorer.factors:  # their ranking is the same on any number of threads
+            torch.set_num_threads(machine.cores())
         evaluator = task.evaluator(ctx.device)
         candidates = evaluator.candidates(scorer)["val"]  # which also refuses a diverged fit
         own, unit = (evaluator.bonuses(candidates, [r]) for r in (point.reranking, Reranking(1.0)))

@@ -34,6 +34,7 @@ def paper_files(runs: Mapping[str, Stored], scene: Scene) -> Iterator[tuple[str,
         yield f"{name}.tex", text.encode(errors="replace")
     for name, figure in _figures(list(runs.values()), scene):
         yield f"{name}.png", encoded(figure, "png", dpi=250)
+        figure.set_layout_engine("none")  # keep the PNG's layout, which took a third of its time
         # Publishers refuse Type 3 fonts, which are matplotlib's default.
         with rc_context({"pdf.fonttype": 42}):
             document = encoded(figure, "pdf")
