@@ -14,6 +14,7 @@ from benchmarks.workers.job import Job, epoch_seconds, serve
 
 MODELS = {"lightgcn": "LightGCN", "ngcf": "NGCF"}
 PARTS = ["train", "validation", "test"]
+HIDDEN = 64  # of tuner's NGCF, whatever its `dim`
 
 # RecBole's graph models call this method, which SciPy has removed.
 dok_matrix._update = lambda self, entries: self._dict.update(entries)
@@ -33,7 +34,7 @@ def configure(job: Job) -> Config:
         "use_gpu": False,
         "embedding_size": settings["dim"],
         "n_layers": settings["layers"],
-        "hidden_size_list": [settings["dim"]] * settings["layers"],
+        "hidden_size_list": [HIDDEN] * settings["layers"],
         "train_batch_size": settings["batch"],
         "learning_rate": settings["lr"],
         "reg_weight": settings["l2"],
