@@ -52,12 +52,13 @@ def ndcg(data: Prepared, lists: np.ndarray) -> float:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parts = dict.fromkeys(cell.part for cell in CELLS)
+    kinds = "part", "model", "data"
+    known = list(dict.fromkeys(filter(None, (getattr(c, kind) for kind in kinds for c in CELLS))))
     parser.add_argument(
         "only",
         nargs="*",
         metavar="CELLS",
-        help=f"a part ({', '.join(parts)}), a model or a data set, or several joined by +",
+        help=f"a part, a model or a data set, or several joined by +: {', '.join(known)}",
     )
     size = parser.add_mutually_exclusive_group(required=True)
     size.add_argument("--data", type=Path, help=f"a folder with {', '.join(REAL.values())}")
@@ -65,17 +66,19 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--alone", action="store_true", help="leave out the peers and floors")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep each system's log")
     options = parser.parse_args()
+    for words in options.only:
+        if not any(cell.matches(words) for cell in CELLS):
+            parser.error(f"no cell matches {words}. Choose from {', '.join(known)}")
+    if options.keep and options.keep.is_file():
+        parser.error(f"--keep {options.keep} is a file. Name a folder")
     cells = [
         replace(cell, against=()) if options.alone else cell
         for cell in CELLS
-        if not options.only
-        or any(set(o.split("+")) <= {cell.part, cell.model, cell.data} for o in options.only)
+        if not options.only or any(map(cell.matches, options.only))
     ]
     if options.quick:
-        kinds = {(cell.work, cell.model): cell for cell in reversed(cells)}
-        cells = [replace(cell, data="quick", threads=cell.threads[:1]) for cell in kinds.values()]
-    if not cells:
-        parser.error("no cell matches; benchmarks/cells.py lists them")
+        firsts = {(cell.work, cell.model): cell for cell in reversed(cells)}
+        cells = [replace(cell, data="quick", threads=cell.threads[:1]) for cell in firsts.values()]
     for cell in cells:
         if cell.data not in GENERATED and not (path := options.data / REAL[cell.data]).exists():
             parser.error(f"{path} is missing; docs/benchmarks.md gives the layout")

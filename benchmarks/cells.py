@@ -25,6 +25,9 @@ class Cell:
         width = f", width {self.settings['dim']}" if "dim" in self.settings else ""
         return f"{self.model} {verb}{width}".strip()
 
+    def matches(self, words: str) -> bool:
+        return set(words.split("+")) <= {self.part, self.model, self.data}
+
 
 VERBS = {"read": "read and split", "rank": "rank and measure", "fit": "fit and evaluate"}
 FACTORS = {"dim": 64, "lr": 1e-3, "l2": 1e-4}

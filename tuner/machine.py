@@ -61,6 +61,7 @@ def check_memory(name: str, model: Model, shape: Shape, allowed: float = math.in
         limit = f"{free / 1e9:,.1f} GB are free"
         if need <= free:
             limit = f"--memory leaves it {max(allowed, 0) / 1e9:,.1f} GB"
+            way_out = "Raise --memory, or lower --workers."
         raise InputError(
             f"{name} needs about {need / 1e9:,.1f} GB for {shape.users:,} users and "
             f"{shape.items:,} items, and {limit}. {way_out}"

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -15,6 +16,7 @@ from pydantic import (
     ByteSize,
     Field,
     ValidationError,
+    WrapValidator,
     model_validator,
 )
 
@@ -70,10 +72,11 @@ def _share_or_count(gpus: float) -> float:
     return gpus
 
 
-def _enough_to_start(size: int) -> int:
-    if size < 2e9:
-        raise ValueError("a search needs at least 2GB; give the size with its unit, as in 12GB")
-    return int(size)
+def _enough_to_start(text: Any, parse: Callable[[Any], int]) -> int:
+    with suppress(ValidationError):
+        if (size := parse(text)) >= 2e9:
+            return int(size)
+    raise ValueError("give at least 2GB, with a unit and no comma, as in 12GB or 4.5GB")
 
 
 MetricName = Annotated[str, AfterValidator(lambda text: str(parse_metric(text)))]
@@ -82,9 +85,9 @@ Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed), "repeatable"]
 Assignments = Annotated[tuple[str, ...], BeforeValidator(_assignments), "repeatable"]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
 Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Bytes = Annotated[ByteSize, AfterValidator(_enough_to_start)]
+Bytes = Annotated[ByteSize, WrapValidator(_enough_to_start)]
 FLAT = "Give tail items the same bonus at every place of a list, not more at lower ones."
-MEMORY = "The most memory to use, or on a cluster on each node: 12GB."
+MEMORY = "The most memory to use, or on a cluster on each node: 12GB. At least 2GB."
 RETRAIN = "Afterwards, train the front's trials again under this many other seeds."
 Sampler = Literal["tpe", "gp", "nsga2", "nsga3", "random", "grid"]
 

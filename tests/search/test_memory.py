@@ -1,11 +1,18 @@
+import re
+
 import pytest
 
 from tests.search.driving import drive, plan_for, pretend, toys
 from tuner import machine
 from tuner.errors import InputError
 from tuner.search import capacity
+from tuner.search.admission import admit
+from tuner.search.memory import Memory
 from tuner.search.study import Study
 from tuner.search.worker import run_job
+from tuner.settings import SearchSettings
+from tuner_models import MODELS, model_class
+from tuner_models.base import Shape
 
 
 @pytest.fixture(autouse=True)
@@ -23,16 +30,43 @@ def room_on(nodes, plan, monkeypatch):
 def test_a_model_too_large_is_left_out_or_refused():
     with pytest.raises(InputError, match=r"Huge needs about 1,000,000.0 GB.*Shrink it"):
         plan_for(models=toys("Huge"))
-    with pytest.raises(InputError, match=r"Wide needs about 9.0 GB.*--memory leaves it 2.1 GB"):
+    with pytest.raises(InputError, match=r"Wide needs --memory 10.4GB or more.* 9.0 GB to fit"):
         plan_for(models=toys("Wide"), set=["x=0.9"], memory="4GB")
     plan = plan_for(data="demo:600000", memory="2.5GB")
     assert "vnn" not in [space.name for space in plan.spaces]
-    assert any(note.startswith("Left out: vnn") and "GB" in note for note in plan.notes)
+    assert any(re.match(r"Left out: .*vnn at [\d.]+ GB.*--memory", note) for note in plan.notes)
+    assert any(re.match("Batches .*lightgcn", note) for note in plan.notes)
 
 
-@pytest.mark.parametrize("size", ["12", "1GB", "lots"])
+@pytest.mark.parametrize("limit", [{"memory": "10.4GB"}, {}])
+def test_workers_give_way_to_a_named_model(limit, monkeypatch):
+    monkeypatch.setattr(machine, "total_memory", lambda: 12e9)
+    monkeypatch.setattr(machine, "free_memory", lambda: 10.5e9)
+    plan = plan_for(models=toys("Wide"), set=["x=0.9"], **limit)
+    assert room_on([{"CPU": 2}], plan, monkeypatch).slots == 1
+    assert plan.fits(plan.spaces[0].build(plan.spaces[0].defaults()))
+
+
+@pytest.mark.parametrize("cores", [2, 16])
+def test_a_higher_limit_never_loses_a_model(cores, monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: cores)
+    shape, before = Shape(30_000, 40_000, 700_000), set(MODELS)
+    models = {name: model_class(name)() for name in MODELS}
+    for limit in range(2 * 10**9, 12 * 10**9, 10**8):
+        memory, largest, left_out = admit(
+            SearchSettings(memory=limit), Memory(limit - 1e9, shape, 20, 1), models, False
+        )
+        assert left_out.keys() <= before
+        before = set(left_out)
+        for name in models.keys() - before:
+            assert models[name].memory(shape) <= largest
+            assert memory.trial(models[name]) <= memory.spare(memory.workers(cores))
+    assert len(before) < 3
+
+
+@pytest.mark.parametrize("size", ["12", "1GB", "lots", "4,5GB"])
 def test_a_limit_needs_a_unit_and_room_to_start(size):
-    with pytest.raises(InputError, match=f"--memory {size}"):
+    with pytest.raises(InputError, match=f"--memory {size}: give at least 2GB"):
         plan_for(memory=size)
 
 

@@ -30,12 +30,13 @@ def of_evaluation(shape: Shape, length: int) -> int:
 
 @dataclass(frozen=True)
 class Memory:
-    """`limit` is what the workers of one node may use together."""
+    """`limit` is what the workers of one node may use together, `reserved` of it for trials."""
 
     limit: float
     shape: Shape
     length: int
     ranks: int
+    reserved: int = 0
 
     @classmethod
     def of(cls, settings: SearchSettings, task: Task) -> Memory:
@@ -63,12 +64,20 @@ class Memory:
         return replace(self, limit=min(self.limit, size))
 
     def workers(self, wanted: int) -> int:
-        room = IDLE_SHARE * self.limit / self.worker
+        room = min(IDLE_SHARE * self.limit, self.limit - self.reserved) / self.worker
         return wanted if room >= wanted else min(wanted, max(1, int(room)))
 
-    def spare(self, workers: int) -> float:
+    def spare(self, workers: float) -> float:
         """What that many workers leave for their trials."""
         return self.limit - workers * self.worker
+
+    def for_model(self, workers: float) -> float:
+        """The most that one model may take beside that many workers."""
+        return (self.spare(workers) - self.trial(None)) / self.ranks
+
+    def offered(self, wanted: int) -> float:
+        """The same where at most one worker gives way. It never falls as the limit rises."""
+        return self.for_model(min(wanted, max(1, IDLE_SHARE * self.limit / self.worker - 1)))
 
     def holds(self, needs: Iterable[int], workers: int) -> bool:
         """Whichever of these trials Ray puts on the node together."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from tuner import machine
 from tuner.errors import InputError
+from tuner.search.admission import admit
 from tuner.search.budget import Budget
 from tuner.search.goal import Goal
 from tuner.search.memory import Memory
@@ -22,12 +23,10 @@ from tuner_models import MODELS
 from tuner_models.base import Model, Shape
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Callable, Sequence
     from pathlib import Path
 
     from tuner.search.task import Task
-
-SMALL_MODEL = 200_000_000  # bytes; one of this size is tried however little memory is free
 
 
 @dataclass(frozen=True)
@@ -83,14 +82,15 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
         )
     shape = Shape.of(task.split.train)
     notes = [*loaded.notes, *_tail_cap(task, goal)]
+    grown = {space.name for space in spaces if space.suited(shape) != space}
     spaces = [space.suited(shape) for space in spaces]
     if settings.sampler == "grid":
         spaces = [space.gridded() for space in spaces]
     models = {space.name: space.build(space.defaults()) for space in spaces}
-    memory = Memory.of(settings, task)
-    largest, too_large = _within_memory(settings, memory, models, bool(named))
-    for name, need in too_large.items():
-        left_out[f"about {need / 1e9:,.1f} GB of memory for {name}"] = [name]
+    memory, largest, too_large = admit(settings, Memory.of(settings, task), models, bool(named))
+    if too_large:
+        sizes = [f"{name} at {need / 1e9:,.1f} GB" for name, need in too_large.items()]
+        left_out["too large beside the data and the workers; --memory sets the limit"] = sizes
     spaces = [space for space in spaces if space.name not in too_large]
     if not spaces:
         raise InputError(
@@ -100,6 +100,8 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
     spaces = sorted(spaces, key=lambda each: (each.trained, models[each.name].effort(shape)))
     notes.append(f"Models: {', '.join(space.name for space in spaces)}")
     notes += [f"Left out: {', '.join(names)} ({why})" for why, names in left_out.items()]
+    if changed := [space.name for space in spaces if space.name in grown]:
+        notes.append(f"Batches and their ranges grow with data of this size: {', '.join(changed)}")
 
     budget = Budget(settings.trials, settings.time)
     if budget == Budget() and settings.sampler != "grid":
@@ -126,25 +128,6 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
         notes,
         loaded.notes,
     )
-
-
-def _within_memory(
-    settings: SearchSettings, memory: Memory, models: Mapping[str, Model], named: bool
-) -> tuple[float, dict[str, int]]:
-    """The bytes that one model may take, and the needs of those that are left out for it."""
-    wanted = machine.cores() // (settings.cpus_per_trial * memory.ranks)
-    workers = 1 if settings.cluster else memory.workers(min(wanted, settings.workers or wanted))
-    largest = (memory.spare(workers) - memory.trial(None)) / memory.ranks
-    needs = {name: model.memory(memory.shape) for name, model in models.items()}
-    for name, model in models.items():
-        if named and (settings.memory or not settings.cluster):
-            allowed = largest if settings.memory else math.inf
-            machine.check_memory(name, model, memory.shape, allowed)
-    if not settings.memory:  # the default limit gives way to a model that is asked for by name
-        largest = max(largest, SMALL_MODEL, *(needs.values() if named else ()))
-    # The nodes of a cluster are not known yet, so this machine stands in for them.
-    room = machine.free_memory() / 2 if largest == math.inf else largest
-    return largest, {name: need for name, need in needs.items() if need > room and not named}
 
 
 def _suitable(

@@ -54,4 +54,6 @@ def prepare_resume(asked: ResumeSettings) -> Plan:
         for name, now in folder.versions().items()
         if (before := began_with.get(name)) != now
     ]
+    if asked.memory:
+        notes.append("Note: --memory brings back no model that was left out, and no failed trial")
     return replace(plan, started=plan.started - spent, notes=notes)
