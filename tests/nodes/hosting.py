@@ -17,11 +17,15 @@ def hosted(launcher=(), **head):
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         command = [sys.executable, Path(__file__).with_name("host.py"), folder, json.dumps(head)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        env = os.environ | variables | {"HOME": folder}
+        # Ray notes the head's address in $RAY_TMPDIR/ray, and does not make that folder.
+        Path(folder, "ray").mkdir()
+        env = os.environ | variables | {"HOME": folder, "RAY_TMPDIR": folder}
         with subprocess.Popen([*launcher, *command], env=env, cwd=folder, **pipes) as host:
             try:
+                address = host.stdout.readline().strip()
+                assert address, "the cluster did not start"
                 yield SimpleNamespace(
-                    address=host.stdout.readline().strip(),
+                    address=address,
                     variables=variables,
                     order=lambda line: print(line, file=host.stdin, flush=True),
                 )
