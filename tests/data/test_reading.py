@@ -159,7 +159,7 @@ def test_other_encodings_need_the_flag(write, encoding):
         ("// export\n" + '{"user": 1, "item": 2, "time": 3}\n' * 3, {}, "JSON"),
         ("{'user': 1, 'item': 2}\n" * 3, {}, "JSON"),
         (CLEAN.encode("utf-16"), {"encoding": "latin-1"}, "not latin-1"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "damaged gzip"),
         (b"PAR1 and no more", {}, "Cannot read"),
     ],
 )
