@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
@@ -19,8 +18,9 @@ lint: $(READY)
 
 install: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info[:2] in ((3, 11), (3, 12)) or sys.exit("Python 3.11 or 3.12 is needed: try make PYTHON=python3.12")'
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+# Without compiled bytecode, every command takes twice as long to start.
+$(READY): pyproject.toml constraints.txt .python-version
+	@PYTHON='$(PYTHON)' sh scripts/venv.sh
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -q tuner models metrics
 	touch $@

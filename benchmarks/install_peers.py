@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent / ".peers"
-TORCH = "torch==2.13.0"
+TORCH = "torch==2.15.0"  # the same as ours
 # The Python version and the requirements of each peer.
 RECIPES = {
+    # RecBole needs Ray 2.6, which ends at Python 3.11, and parts of old NumPy and setuptools.
     "recbole": ("3.11", ["recbole==1.2.1", "numpy==1.26.4", "pandas==2.2.3", "setuptools<81"]),
-    "warprec": ("3.12", ["warprec[graph,dashboard]==2.2.8"]),
-    "lenskit": ("3.12", ["lenskit==2025.8.1"]),
-    "kernels": ("3.11", ["implicit==0.7.3", "similaripy==0.7.0"]),
+    "warprec": ("3.13", ["warprec[graph,dashboard]==2.2.8"]),  # it does not resolve on 3.14
+    "lenskit": ("3.14", ["lenskit==2026.4.0"]),
+    "kernels": ("3.14", ["implicit==0.7.3", "similaripy==0.7.0"]),
 }
 HOMES = {name: name for name in RECIPES} | {"implicit": "kernels", "similaripy": "kernels"}
 
@@ -25,15 +26,12 @@ def interpreter(peer: str) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=RECIPES, action="append", help="one peer; repeatable")
-    parser.add_argument("--python311", default="python3.11", help="a Python 3.11 interpreter")
-    parser.add_argument("--python312", default="python3.12", help="a Python 3.12 interpreter")
-    options = parser.parse_args()
-    pythons = {"3.11": options.python311, "3.12": options.python312}
-    for peer in options.only or RECIPES:
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    for peer in parser.parse_args().only or RECIPES:
         version, requirements = RECIPES[peer]
-        subprocess.run([pythons[version], "-m", "venv", FOLDER / peer], check=True)
-        pip = [str(interpreter(peer)), "-m", "pip", "install"]
-        subprocess.run([*pip, TORCH, *requirements], check=True)
+        subprocess.run([*uv, "venv", "--clear", "--python", version, FOLDER / peer], check=True)
+        install = [*uv, "pip", "install", "--compile-bytecode", "--python", str(interpreter(peer))]
+        subprocess.run([*install, TORCH, *requirements], check=True)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import (
@@ -24,8 +24,6 @@ from tuner.data.options import DataOptions
 from tuner.errors import InputError
 from tuner_metrics import parse_metric
 from tuner_metrics.base import MAX_CUTOFF
-
-Settings = TypeVar("Settings", bound=BaseModel)
 
 
 def _split_commas(value: Any) -> Any:
@@ -229,7 +227,9 @@ def read_config(path: Path) -> dict[str, Any]:
     return {str(key).replace("-", "_"): value for key, value in (config or {}).items()}
 
 
-def resolve(kind: type[Settings], config: Mapping[str, Any], flags: Mapping[str, Any]) -> Settings:
+def resolve[Settings: BaseModel](
+    kind: type[Settings], config: Mapping[str, Any], flags: Mapping[str, Any]
+) -> Settings:
     """Settings from a configuration file's keys and from flags, which win."""
     given = {**config, **flags}
     if "set" in flags and isinstance(earlier := _assignments(config.get("set")), list):

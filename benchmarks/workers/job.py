@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ WARM = 20.0  # seconds of a first round, from which loading kernels hardly count
 ROUND = 0.6  # seconds of steps, where an epoch is longer
 SCORED_EPOCHS = 10
 SAMPLED_USERS = 10_000  # of more, a peer ranks this many and its time is scaled up
-Batch = TypeVar("Batch")
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def median_seconds(work: Callable[[], object]) -> float:
     return statistics.median(times or [first])
 
 
-def epoch_seconds(
+def epoch_seconds[Batch](
     loader: Iterable[Batch], length: int, train: Callable[[Iterator[Batch]], object]
 ) -> float:
     """Time `train` on a fixed number of steps, scaled to an epoch of `length`."""

@@ -262,6 +262,6 @@ def test_loading_needs_no_search_library_plugin_or_data(tuner, runs, data, tmp_p
 
 @pytest.mark.parametrize("trial", [0, 1])
 def test_a_run_of_format_1(tuner, trial):
-    run = shutil.copytree(HERE.parent / "search" / "format_1", "old")
+    run = shutil.copytree(HERE.parent / "stored" / "format_1", "old")
     about = exported(tuner, run, "--trial", trial, "--point", 1)
     assert assert_reproduces(tuner, Path(run), "demo:3000", about).strength > 0

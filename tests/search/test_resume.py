@@ -110,7 +110,7 @@ def test_trials_that_beat_an_interrupted_baseline_home_are_kept():
 
 
 def test_a_run_of_format_1_opens_whole_and_goes_on():
-    shutil.copytree(Path(__file__).with_name("format_1"), RUN)
+    shutil.copytree(Path(__file__).parents[1] / "stored/format_1", RUN)
     written = {name: table(RUN / f"{name}.csv") for name in ("points", "front")}
     result = open_run(RUN).result
     for name, rows in ("points", result.rows()), ("front", result.front):

@@ -1,7 +1,7 @@
 """Turns a settings class into a command's flags, so that each is declared once."""
 
 from collections.abc import Callable
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, get_annotations
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -34,7 +34,7 @@ def command(
         action(resolve(kind, keys, flags), json or as_json)
 
     # A command's own flags come first in its help, then those that it inherits.
-    own_first = (name for base in kind.__mro__ for name in vars(base).get("__annotations__", {}))
+    own_first = (name for base in kind.__mro__ for name in get_annotations(base))
     fields = {name: kind.model_fields[name] for name in own_first if name in kind.model_fields}
     types: dict[str, Any] = {name: _flag(name, field) for name, field in fields.items()}
     types |= {"config": Annotated[Path | None, CONFIG], "json": Annotated[bool, JSON]}

@@ -120,6 +120,6 @@ def _match(table: Table, role: str, known: np.ndarray, notes: list[str] | None) 
     return found[codes]
 
 
-def _note(notes: list[str] | None, path: str | Path, count: int, what: str) -> None:
+def _note(notes: list[str] | None, path: str | Path, count: int | np.integer, what: str) -> None:
     if notes is not None and count:
         notes.append(f"{path}: {count:,} {what}.")
