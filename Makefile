@@ -18,9 +18,10 @@ lint: $(READY)
 
 install: $(READY)
 
-# Without compiled bytecode, every command takes twice as long to start.
+# Without compiled bytecode, every command takes twice as long to start. pip would compile on one
+# core. Some libraries ship files that are not meant to compile.
 $(READY): pyproject.toml constraints.txt .python-version
 	@PYTHON='$(PYTHON)' sh scripts/venv.sh
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile -c constraints.txt -e '.[dev]'
-	$(BIN)/python -m compileall -q tuner models metrics
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -qq -j0 .venv/lib tuner models metrics || true
 	touch $@

@@ -2,21 +2,34 @@
 
 import atexit
 import gc
+import hashlib
 import math
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 from platformdirs import user_cache_path
 
+from tuner import plugins
 from tuner.errors import InputError
 from tuner_models.base import Model, Shape
 from tuner_models.cache import Cache
 
 # They would spin, which makes a fit ten times slower on a busy machine.
 IDLE_THREADS = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_MEMORY_FILES = {  # of cgroups v2 and v1
+    "": ("memory.max", "memory.current", "inactive_file", "active_file"),
+    "memory": (
+        *("memory.limit_in_bytes", "memory.usage_in_bytes"),
+        *("total_inactive_file", "total_active_file"),
+    ),
+}
 
 
 def cores() -> int:
@@ -33,11 +46,25 @@ def take_over_process() -> None:
 
 
 def total_memory() -> int:
-    return psutil.virtual_memory().total
+    return min([psutil.virtual_memory().total, *(limit for limit, _ in _cgroups())])
 
 
 def free_memory() -> int:
-    return psutil.virtual_memory().available
+    return min([psutil.virtual_memory().available, *(limit - used for limit, used in _cgroups())])
+
+
+def _cgroups() -> Iterator[tuple[int, int]]:
+    """The limit and the use of each cgroup above this process, by which containers are capped."""
+    lines = MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if names := _MEMORY_FILES.get(controllers):
+            own = Path(path.lstrip("/"))
+            for folder in (CGROUPS / controllers / each for each in (own, *own.parents)):
+                with suppress(OSError, ValueError):  # no limit is a missing file, or "max"
+                    limit, used = (int((folder / name).read_text()) for name in names[:2])
+                    stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    # The page cache counts as used, but is given up on demand.
+                    yield limit, used - sum(int(stat.get(name, 0)) for name in names[2:])
 
 
 def may_have_gpu() -> bool:
@@ -50,7 +77,13 @@ def cache_folder() -> Path:
 
 
 def shared_work() -> Cache:
-    return Cache(cache_folder() / "work")
+    code = hashlib.sha256(repr((_library_versions(), sorted(plugins.loaded().items()))).encode())
+    return Cache(cache_folder() / "work", version=code.hexdigest())
+
+
+@cache
+def _library_versions() -> list[str]:
+    return [version(name) for name in ("numba", "numpy", "scipy", "torch")]
 
 
 def check_memory(name: str, model: Model, shape: Shape, allowed: float = math.inf) -> None:

@@ -145,6 +145,28 @@ def loaded() -> dict[str, bytes]:
     return files | {source: files[source.rpartition(":")[0]] for source in metrics}
 
 
+def paths() -> list[Path]:
+    return list(map(Path, _FILES))
+
+
+def digests(sources: Mapping[str, str]) -> dict[str, str]:
+    """For those of these names whose source is a plug-in, a checksum of its file."""
+    files = {name: each.rpartition(":")[0] for name, each in sources.items() if each not in MODELS}
+    for file in files.values():
+        run_file(file)
+    return {name: hashlib.sha256(_FILES[file][0]).hexdigest() for name, file in files.items()}
+
+
+def check_unchanged(record: Mapping[str, Any], sources: Mapping[str, str]) -> None:
+    """Refuse a plug-in whose file is not the one that a run recorded."""
+    for name, digest in digests(sources).items():
+        if record["plugins"].get(name, digest) != digest:
+            raise InputError(
+                f"{sources[name].rpartition(':')[0]} has changed since this run began, so {name} "
+                "may no longer be what its trials measured. Undo that, or start a new search."
+            )
+
+
 def receive(sources: Mapping[str, bytes]) -> None:
     """Take what the driver has `loaded` on a worker, whose disk may lack the files."""
     for source, content in sources.items():

@@ -84,6 +84,7 @@ Assignments = Annotated[tuple[str, ...], BeforeValidator(_assignments), "repeata
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
 Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Bytes = Annotated[ByteSize, WrapValidator(_enough_to_start)]
+MOST_STRENGTHS, MOST_EVALUATIONS = 10_000, 100_000
 FLAT = "Give tail items the same bonus at every place of a list, not more at lower ones."
 MEMORY = "The most memory to use, or on a cluster on each node: 12GB. At least 2GB."
 RETRAIN = "Afterwards, train the front's trials again under this many other seeds."
@@ -120,7 +121,10 @@ class EvaluationSettings(DataOptions):
 
 
 class EvaluateSettings(EvaluationSettings):
-    recs: Path = Field(description="The lists: columns user, item, score; row order is the rank.")
+    recs: Path = Field(description="The lists: columns user and item, and any score or rank.")
+    order: Literal["rows", "score"] | None = Field(
+        None, description="Rank by rows or by score. By default by a rank column, else by rows."
+    )
     part: Literal["test", "val"] = Field("test", description="The part to score: test or val.")
 
 
@@ -155,10 +159,16 @@ class SearchSettings(EvaluationSettings):
     time: Seconds | None = Field(None, description="Stop after this long: 90s, 10m, 1h30m.")
     sampler: Sampler = Field("tpe", description="tpe, gp, nsga2, nsga3, random or grid.")
     strengths: int = Field(
-        24, ge=1, description="The most re-rankings to measure at an evaluation; 1 is off."
+        24,
+        ge=1,
+        le=MOST_STRENGTHS,
+        description="The most re-rankings to measure at an evaluation; 1 is off.",
     )
     evaluations: int = Field(
-        10, ge=1, description="The most epochs to evaluate in a trial; 1 is the last."
+        10,
+        ge=1,
+        le=MOST_EVALUATIONS,
+        description="The most epochs to evaluate in a trial; 1 is the last.",
     )
     flat: bool = Field(False, description=FLAT)
     halving: bool = Field(True, description="Stop poor trainings early. On, except for a grid.")

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from tuner import machine
+from tuner import machine, plugins
 from tuner.errors import InputError, SearchError
 from tuner.outputs import check_output
 from tuner.search.space import Space, assign
 from tuner.settings import EvaluateSettings, EvaluationSettings, FitSettings
 from tuner_metrics import parse_metric
+from tuner_models import ops
 from tuner_models.base import Context, Model, Shape
 
 if TYPE_CHECKING:
@@ -34,18 +36,20 @@ def load_task(settings: EvaluationSettings, metrics: Iterable[str]) -> tuple[Loa
     from tuner.data import load, read_groups, read_tail
     from tuner.search.trial import Task
 
-    loaded = load(settings)
-    split, names = loaded.split, list[str]()
-    groups = read_groups(settings.groups, split, loaded.notes, names) if settings.groups else None
+    metrics, names, rules = tuple(dict.fromkeys(metrics)), list[str](), settings.rules
+    loaded = load(settings, any(parse_metric(name).task == "rating" for name in metrics))
+    split, notes = loaded.split, loaded.notes
+    groups = read_groups(settings.groups, split, notes, names, rules) if settings.groups else None
     return loaded, Task(
         split,
-        tuple(dict.fromkeys(metrics)),
+        metrics,
         reported=settings.metrics,
         k=settings.k,
         protocol=settings.protocol,
-        tail=read_tail(settings.tail, split, loaded.notes) if settings.tail else None,
+        tail=read_tail(settings.tail, split, notes, rules) if settings.tail else None,
         groups=groups,
         group_names=names,
+        rules=rules,
     )
 
 
@@ -56,7 +60,7 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
     model = space.build({})
     check_device(settings.device)
     if settings.recs:
-        check_output("--recs", settings.recs, input_files(settings))
+        check_output("--recs", settings.recs, chain(input_files(settings), plugins.paths()))
     rating = any(parse_metric(name).task == "rating" for name in settings.metrics)
     usual = "ndcg" if model.tasks[0] == "ranking" and not rating else "rmse"
     loaded, task = load_task(settings, [usual, "ndcg"] if settings.recs else [usual])
@@ -73,7 +77,7 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
 
     from tuner.search.trial import fit_once
 
-    device = choose_device(settings.device)
+    device = choose_device(settings.device, say)
     ctx = Context(device, settings.seed, machine.cores(), cache=machine.shared_work())
     pick_epoch = settings.validation and "epochs" not in space.fixed
     try:
@@ -86,6 +90,7 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
             group_strengths=settings.group_strengths,
             flat=settings.flat,
             recs=settings.recs,
+            say=say,
         )
     except FloatingPointError as error:
         raise SearchError(f"{space.name} failed: {error}. A lower lr may help.") from None
@@ -110,17 +115,33 @@ def evaluate(
     from tuner.search.trial import evaluate_lists
 
     longest = max([settings.k, *(spec.cutoff or 0 for spec in specs)])
-    items, scores = read_recs(settings.recs, task.split, longest, loaded.notes)
+    part = settings.part
+    items, scores = read_recs(
+        settings.recs,
+        task.split,
+        settings.k,
+        loaded.notes,
+        length=longest,
+        masked=task.masks(part),
+        order=settings.order,
+    )
     for line in loaded.notes:
         say(line)
-    values = evaluate_lists(task, items, scores, settings.part)
+    values = evaluate_lists(task, items, items * 0.0 if scores is None else scores, part)
+    if scores is None:
+        if any(spec.name == "umad_rat" for spec in specs):
+            raise InputError(f"--metrics umad_rat needs scores, and {settings.recs} has none.")
+        values.pop("umad_rat", None)
     task.check_plugins([values])
     for name in set(settings.metrics) - values.keys():
         raise InputError(
             f"--metrics {name} needs two user groups with {settings.part} items. Check --groups."
         )
-    if settings.part == "val" and not values["hr"]:
-        say("No list holds a validation item. Lists made for test, as by `fit`, mask them all.")
+    if not values["hr"]:
+        say(
+            f"Warning: no list holds a {part} item, so all accuracy is 0. Lists that mask those "
+            f"items cannot be scored: `tuner recommend --part {part}` writes lists that can."
+        )
     return values
 
 
@@ -128,7 +149,11 @@ def input_files(settings: EvaluationSettings) -> Iterator[Path]:
     """Lazily, since finding a named data set may download it."""
     from tuner.data.sources import find_files
 
-    files = [*(find_files(settings.data) or {}).values(), settings.groups, settings.tail]
+    files = [
+        *(find_files(settings.data, settings.rules) or {}).values(),
+        settings.groups,
+        settings.tail,
+    ]
     yield from (file for file in files if file and file.exists())
 
 
@@ -137,7 +162,8 @@ def check_device(asked: str | None) -> None:
         raise InputError(f"--device {asked}: it must be cpu, cuda or cuda:N.")
 
 
-def choose_device(asked: str | None) -> str:
+def choose_device(asked: str | None, say: Callable[[str], None]) -> str:
+    """What was asked for, else a GPU that works, else the CPU."""
     check_device(asked)
 
     import torch
@@ -145,4 +171,10 @@ def choose_device(asked: str | None) -> str:
     cards = torch.cuda.device_count()
     if asked and asked != "cpu" and int(asked.partition(":")[2] or 0) >= cards:
         raise InputError(f"--device {asked}: torch sees {cards} CUDA devices. Use --device cpu.")
-    return asked or ("cuda" if cards else "cpu")
+    device = asked or ("cuda" if cards else "cpu")
+    if device == "cpu" or not (fault := ops.fault(device)):
+        return device
+    if asked:
+        raise InputError(f"--device {asked} cannot be used ({fault}). Use --device cpu.")
+    say(f"Using the CPU, as the GPU cannot be used: {fault}")
+    return "cpu"

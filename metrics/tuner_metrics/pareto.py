@@ -6,6 +6,8 @@ import moocore
 import numpy as np
 from numpy.typing import ArrayLike
 
+MARGIN = 1.1  # so that the worst point of a front still adds to its hypervolume
+
 
 def front(values: ArrayLike, maximise: Sequence[bool], *, keep_ties: bool = False) -> np.ndarray:
     """Which points no other dominates. Of equal points only the first, unless `keep_ties`."""
@@ -45,14 +47,23 @@ def gain(
     return np.array([added(point) for point in _costs(candidates, maximise)], dtype=float)
 
 
-def corner(values: ArrayLike, maximise: Sequence[bool]) -> np.ndarray:
-    """A reference point that scales with the values: 0 where positive values are maximised, and
-    twice the worst where they are minimised."""
-    costs = _costs(values, maximise)
-    worst = costs.max(axis=0)
-    worst = worst + np.abs(worst)
-    worst[worst == costs.min(axis=0)] = 1  # an objective that is 0 throughout still needs a width
-    return np.where(maximise, -worst, worst)
+def reference(
+    values: ArrayLike, maximise: Sequence[bool], scales: ArrayLike | None = None
+) -> np.ndarray:
+    """A reference point that every one of `values` is clearly better than.
+
+    It is 0 where no value is worse than that, as for nDCG. Elsewhere it starts at the objective's
+    scale and doubles as often as needed, so that similar fronts share it. Without a scale it is
+    twice the worst value.
+    """
+    worst = _costs(values, maximise).max(axis=0, initial=0.0)
+    start = np.zeros(len(worst)) if scales is None else _costs(scales, maximise)[0]
+    start = np.where(start > 0, start, 2 * worst)
+    doublings = np.ceil(np.log2(np.maximum(1, MARGIN * worst / np.where(start > 0, start, 1))))
+    found = start * 2**doublings
+    # An objective that is 0 throughout still needs a width.
+    found[(found == 0) & (_costs(values, maximise).min(axis=0, initial=0.0) == 0)] = 1
+    return np.where(maximise, -found, found) + 0.0
 
 
 def _costs(values: ArrayLike, maximise: Sequence[bool]) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -69,6 +71,7 @@ class Scorer(ABC):
     def from_state(cls, state: dict[str, Tensor]) -> Scorer: ...
 
     def save(self, path: Path) -> None:
+        from safetensors import SafetensorError
         from safetensors.torch import save_file
 
         arrays = {
@@ -77,7 +80,12 @@ class Scorer(ABC):
         notes = {"kind": type(self).__name__}
         if self.sparsity is not None:
             notes["sparsity"] = repr(self.sparsity)
-        save_file(arrays, path, notes)
+        try:
+            save_file(arrays, path, notes)
+        except SafetensorError as error:
+            if found := re.search(r"os error (\d+)", str(error)):
+                raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
+            raise
 
     @staticmethod
     def load(path: Path, device: str = "cpu", among: Iterable[type[Scorer]] = ()) -> Scorer:
@@ -163,11 +171,11 @@ class Deferred(Scorer):
     """A scorer that is built on first use, since most epochs are never evaluated."""
 
     def __init__(self, build: Callable[[], Scorer], sparsity: float | None = None) -> None:
-        self._build, self.sparsity = build, sparsity
+        self.build, self.sparsity = build, sparsity
 
     @cached_property
     def built(self) -> Scorer:
-        return self._build()
+        return self.build()
 
     def scores(self, users: slice) -> Tensor:
         return self.built.scores(users)

@@ -10,6 +10,7 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
+from tuner_models import isolation
 from tuner_models.base import Choice, Context, Model, Shape
 from tuner_models.scorers import Scorer
 
@@ -29,7 +30,7 @@ def planted(seed: int = 0) -> tuple[csr_array, np.ndarray]:
 
 def fitted(model: Model, train: csr_array, device: str = "cpu", seed: int = 0) -> Scorer:
     ctx = Context(device, seed, task="ranking" if "ranking" in model.tasks else "rating")
-    return deque(model.fit(train, ctx), maxlen=1)[0]
+    return deque(isolation.fit(model, train, ctx), maxlen=1)[0]
 
 
 def all_scores(scorer: Scorer, users: int = USERS) -> np.ndarray:
@@ -64,7 +65,7 @@ class Contract:
     def test_being_evaluated_changes_nothing(self, model: Model) -> None:
         model, train = shortened(model), planted()[0]
         ctx = Context(task="ranking" if "ranking" in model.tasks else "rating")
-        for scorer in model.fit(train, ctx):
+        for scorer in isolation.fit(model, train, ctx):
             watched = all_scores(scorer).copy()
             scorer.scores(slice(0, USERS)).zero_()
         np.testing.assert_array_equal(watched, all_scores(fitted(model, train)))

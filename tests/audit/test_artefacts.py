@@ -1,7 +1,5 @@
 """The tables and plots, from run folders whose answers are known."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,21 +25,20 @@ POINTS = [
 ]
 
 
-def findings(folder, points=POINTS, require=()):
+def findings(points=POINTS, require=()):
     """Test values reverse the order of validation's, so that choosing on them would show."""
     baseline = [(-1, "popularity", 0, None, None, 0.1, 0.0, 0.01)]
-    for name, rows in ("points", points), ("baseline", baseline):
-        frame = pd.DataFrame(rows, columns=COLUMNS).assign(strength=0.0)
+    frames = []
+    for rows in points, baseline:
+        frames.append(frame := pd.DataFrame(rows, columns=COLUMNS).assign(strength=0.0))
         for metric in "ndcg", "aplt", "umad":
             frame[f"test_{metric}"] = 1 - frame[f"val_{metric}"]
-        frame.to_csv(folder / f"{name}.csv", index=False)
     record = {
         "settings": {"k": 20, "protocol": "default", "require": list(require)},
         "data": {"name": "<b>$^$"},
         "models": {row[1]: {"searched": {"dim": ""}} for row in points},
     }
-    (folder / "settings.json").write_text(json.dumps(record))
-    return Findings.read(folder)
+    return Findings.of_frames(record, *frames)
 
 
 def winners(cells, metric):
@@ -50,7 +47,7 @@ def winners(cells, metric):
 
 
 def test_taxonomy_cells_are_chosen_on_validation_and_reported_on_test(tmp_path):
-    cells = findings(tmp_path).best_by_taxonomy()
+    cells = findings().best_by_taxonomy()
     assert winners(cells, "ndcg") == {
         "implicit": (4, 0.5),
         "explicit": (0, 0.6),
@@ -68,13 +65,13 @@ def test_taxonomy_cells_are_chosen_on_validation_and_reported_on_test(tmp_path):
 
 
 def test_a_point_under_the_baseline_or_a_constraint_wins_nothing(tmp_path):
-    assert winners(findings(tmp_path).best_by_model(), "aplt")["GAT-CF"] == (2, 0.5)
-    cells = findings(tmp_path, require=["aplt>=0.18"]).best_by_model()
+    assert winners(findings().best_by_model(), "aplt")["GAT-CF"] == (2, 0.5)
+    cells = findings(require=["aplt>=0.18"]).best_by_model()
     assert winners(cells, "ndcg") == {"BPRMF": (6, 0.1), "GAT-CF": (2, 0.8), "LightGCN": (0, 0.7)}
 
 
 def test_fronts_are_per_model_and_drawn_at_test_values(tmp_path):
-    found = findings(tmp_path)
+    found = findings()
     assert found.front("lightgcn", "aplt", "ndcg")["val_ndcg"].tolist() == [0.4, 0.3]
     assert found.front("lightgcn", "umad", "ndcg")["val_ndcg"].tolist() == [0.4, 0.35]
     lines = dict(zip(found.models, plots.fronts(found).axes[0].lines, strict=False))
@@ -84,7 +81,7 @@ def test_fronts_are_per_model_and_drawn_at_test_values(tmp_path):
 
 
 def test_kiviat_puts_the_best_of_each_spoke_outermost(tmp_path):
-    figure = plots.kiviat(findings(tmp_path))
+    figure = plots.kiviat(findings())
     lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
     radii = {name: np.hypot(*lines[name].get_data())[:3] for name in ("BPRMF", "GAT-CF", "GFCF")}
     np.testing.assert_allclose(radii["BPRMF"], plots.HUB)
@@ -92,7 +89,7 @@ def test_kiviat_puts_the_best_of_each_spoke_outermost(tmp_path):
 
 
 def test_correlations_weigh_models_equally(tmp_path):
-    matrix, trials = findings(tmp_path).correlations()
+    matrix, trials = findings().correlations()
     repeated = [POINTS[place][5:] for place in (1, 2, 3, 3, 5, 5, 6, 6, 7, 7)]
     objectives = ["ndcg", "aplt", "umad"]
     np.testing.assert_allclose(
@@ -103,7 +100,7 @@ def test_correlations_weigh_models_equally(tmp_path):
 
 @pytest.mark.filterwarnings("error")
 def test_a_run_with_no_eligible_point_is_still_drawn(tmp_path):
-    found = findings(tmp_path, POINTS[4:5])
+    found = findings(POINTS[4:5])
     page = tables.page(found)
     assert "| explicit/weighted | GAT-CF | 0 | – | – |" in page
     assert "<b>" not in page

@@ -9,7 +9,7 @@ import pytest
 from tests.export.runs import shop
 from tests.pages import ROOT, commands
 from tests.search.driving import carry_out
-from tuner.search import cluster, mirror
+from tuner.search import cluster, store
 from tuner.search.worker import run_job
 
 
@@ -20,7 +20,7 @@ def in_this_process(study, say):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/export.md"])
 def test_the_commands_run(page, tuner, monkeypatch):
-    for name, value in (mirror.ENVIRONMENT | mirror.IMPATIENCE).items():
+    for name, value in (store.ENVIRONMENT | store.DEFAULTS).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(cluster, "import_ray", lambda embedded: None)
     monkeypatch.setattr("tuner.search.run._search", in_this_process)

@@ -111,6 +111,14 @@ def test_ctrl_c_sigterm_kill_9_and_a_torn_journal_in_turn(tmp_path):
     assert vars(last.trials[0]) == vars(first.trials[0]) and last.trials[1].model == "Stuck"
 
 
+def test_a_worker_that_leaks_is_replaced(tmp_path):
+    (pids := tmp_path / "pids").mkdir()
+    flags = f"--models {toys('Leaky')} --set folder={pids} --trials 2 --workers 1 --memory 3GB"
+    seen = search(tmp_path, *flags.split(), MLFLOW_TRACKING_URI="unknown://")
+    assert [trial.status for trial in seen.trials] == ["complete"] * 2
+    assert len(list(pids.iterdir())) == 2 and "may be leaking" in seen.err
+
+
 @private_mounts
 def test_a_full_disk_stops_the_search_and_it_resumes_elsewhere(tmp_path):
     (tmp_path / "small").mkdir()

@@ -26,6 +26,8 @@ WRONG = {
     "search --require aplt": ["'aplt>=0.3'"],
     "search --require 'aplt>=1.5' --data demo:3000": ["APLT is at most"],
     "search --trials 0": ["--trials 0", "greater than or equal to 1"],
+    "search --evaluations 1000000000": ["--evaluations", "100000"],
+    "audit --strengths 1000000000": ["--strengths", "10000"],
     "search --time soon": ["soon", "10m"],
     "search --time 1h30": ["1h30", "1h30m"],
     "search --k 5000": ["--k 5000", "1000"],

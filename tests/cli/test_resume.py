@@ -5,7 +5,7 @@ import pytest
 
 from tests.audit.planning import plan_for as audit_for
 from tests.search.driving import sitting
-from tuner.search import cluster, mirror
+from tuner.search import cluster, store
 from tuner.search.worker import run_job
 
 
@@ -15,7 +15,7 @@ def test_a_folder_that_is_no_run(tuner):
 
 
 def test_an_audit_killed_at_its_end_is_written_without_ray(tuner, monkeypatch):
-    for name, value in (mirror.ENVIRONMENT | mirror.IMPATIENCE).items():
+    for name, value in (store.ENVIRONMENT | store.DEFAULTS).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "unknown://")
     monkeypatch.setattr(cluster, "import_ray", lambda embedded: pytest.fail("Ray was started"))

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from tests.search.driving import DATA, read_journal
-from tuner.search import cluster, mirror
+from tuner.search import cluster, store
 
 private_mounts = pytest.mark.skipif(
     not shutil.which("unshare") or subprocess.run(["unshare", "-m", "true"]).returncode != 0,
@@ -94,7 +94,7 @@ def survivors(seen, patience=1):
 
 def mlflow_runs(folder, uri=None):
     """The client, the one parent, and its children by trial."""
-    os.environ.update(mirror.ENVIRONMENT)
+    os.environ.update(store.ENVIRONMENT)
     from mlflow import MlflowClient
 
     client = MlflowClient(uri or f"sqlite:///{folder / 'mlflow.db'}")

@@ -22,11 +22,11 @@ def everything(split):
 
 @pytest.fixture
 def timed(write):
-    """A file in which no two times are equal, and each pair's latest time."""
+    """A file in which no two times are equal, and each pair's first time."""
     rng = np.random.default_rng(0)
     pairs = [(f"u{u}", f"i{i}") for u, i in rng.integers([20, 40], size=(400, 2))]
     rows = [f"{u},{i},{START + t}\n" for t, (u, i) in enumerate(pairs)]
-    return write("".join(rng.permutation(rows))), {pair: t for t, pair in enumerate(pairs)}
+    return write("".join(rng.permutation(rows))), {pair: pairs.index(pair) for pair in pairs}
 
 
 def test_released_fingerprints_stay(write):
@@ -172,3 +172,32 @@ def test_bad_requests(write, content, options, message):
 )
 def test_the_unit_of_time_is_shown(write, time, unit):
     assert f"({unit})" in describe(DataOptions(data=write(f"1,a,{time}\n")))["notes"][1]
+
+
+def test_a_repeated_purchase_stays_in_train(write):
+    days = {"staple": 1, "p1": 2, "p2": 3, "p3": 4}
+    rows = [f"c{n},{item},2024-01-0{day}\n" for n in range(3) for item, day in days.items()]
+    rows += [f"c{n},staple,2024-02-01\n" for n in range(3)]
+    split = split_of(write("user,item,date\n" + "".join(rows)), split="leave-one-out")
+    held = [{item for _, item in entries(split, part)} for part in PARTS]
+    assert held == [{"staple", "p1"}, {"p2"}, {"p3"}]
+
+
+@pytest.mark.parametrize("split_by", ["time", "global-time"])
+@pytest.mark.parametrize("least", [None, 2.0])
+@pytest.mark.parametrize("seed", range(3))
+def test_later_events_of_a_pair_change_nothing(write, split_by, least, seed):
+    rng = np.random.default_rng(seed)
+    pairs = {(f"u{u}", f"i{i}") for u, i in rng.integers([20, 40], size=(300, 2))}
+
+    def events(pairs, start):
+        return "".join(
+            f"{u},{i},{rng.integers(1, 6)},{start + rng.integers(999)}\n" for u, i in pairs
+        )
+
+    first, later = events(sorted(pairs), START), events(sorted(pairs)[::2], START + 1000)
+    one, other = (
+        split_of(write(rows), split_by=split_by, min_rating=least)
+        for rows in (first, later + first)
+    )
+    assert one.fingerprint == other.fingerprint

@@ -4,11 +4,12 @@ import subprocess
 import sys
 
 import duckdb
+import pandas as pd
 import pytest
 
 from tests.data.helpers import read
 from tuner.data import DataOptions, describe, reading
-from tuner.errors import InputError
+from tuner.errors import InputError, SearchError
 
 CLEAN = "user,item,rating\n1,007,4.5\n1,7,0\n2,007,3\n"
 BODY = CLEAN.partition("\n")[2]
@@ -182,8 +183,8 @@ def test_bad_json_does_not_show_the_record(write):
 
 def test_dropped_and_merged_rows_are_counted(write):
     found = describe(DataOptions(data=write("Export\n" + CLEAN + ",,\n,9,1\n3,9,NA\n1,7,2\n")))
-    assert (found["users"], found["items"], found["interactions"]) == (2, 2, 3)
-    assert found["dropped"] == {"title": 1, "blank": 1, "incomplete": 2}
+    assert (found["users"], found["items"], found["interactions"]) == (3, 3, 4)
+    assert found["dropped"] == {"title": 1, "blank": 1, "incomplete": 1}
     assert found["merged"] == 1
     assert found["files"]["all"]["first_incomplete"] == "line 7"
     assert json.loads(json.dumps(found))["ratings"] == [1, 4.5]
@@ -240,6 +241,57 @@ def test_size_limits(write, monkeypatch, limit):
     monkeypatch.setattr(reading, limit, 2)
     with pytest.raises(InputError, match="limit"):
         read(write(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("MAX_FILE_BYTES", "u1,i1\n" * 20_000),
+        ("MAX_ROWS", "u1,i1\n" * 20_000),
+        ("MAX_ROWS", "".join(f"u{n} {'i1 ' * (900 + n)}\n" for n in range(20))),
+    ],
+    ids=["bytes", "rows", "lists"],
+)
+def test_a_gzip_is_held_to_the_limits_before_a_row_is_stored(write, monkeypatch, limit, content):
+    path = write(gzip.compress(content.encode()))
+    monkeypatch.setattr(reading, limit, 10_000)
+    monkeypatch.setattr(reading, "_create", lambda *_: pytest.fail("rows were stored"))
+    assert path.stat().st_size < 10_000
+    with pytest.raises(InputError, match="limit"):
+        read(path)
+
+
+def test_json_records_with_many_different_keys_are_read(write):
+    records = [{"user": f"u{n % 7}", "item": f"i{n}", f"extra{n}": n} for n in range(400)]
+    assert len(read(write("\n".join(map(json.dumps, records))))) == 400
+
+
+def test_a_parquet_file_damaged_anywhere_gets_a_message(write):
+    frame = pd.DataFrame({"user": [f"u{n % 9}" for n in range(60)], "item": range(60)})
+    whole, refused = frame.to_parquet(), 0
+    for at in range(4, len(whole), len(whole) // 25):
+        try:
+            read(write(whole[:at] + b"\xff" * 12 + whole[at + 12 :]))
+        except InputError:
+            refused += 1
+    assert refused > 5
+
+
+def test_running_out_of_memory_gets_a_message(write, monkeypatch):
+    monkeypatch.setitem(reading._NO_DOWNLOADS, "memory_limit", "1MB")
+    with pytest.raises(SearchError, match="too little memory"):
+        read(write("".join(f"u{n},i{n}\n" for n in range(100_000))))
+
+
+def test_float_ids_too_long_to_be_exact_are_refused(write):
+    frame = pd.DataFrame({"user": [7.0, 2.0**53], "item": ["a", "b"]})
+    with pytest.raises(InputError, match=r"record 2: .* too long to be exact"):
+        read(write(frame.to_parquet()))
+
+
+def test_a_first_user_may_start_like_a_comment(write):
+    content = "# users, items\n#go,i1\n#go,i2\nann,i1\n"
+    assert set(read(write(content))) == {("#go", "i1"), ("#go", "i2"), ("ann", "i1")}
 
 
 def test_imports_stay_light(write):

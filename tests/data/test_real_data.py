@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+from tests.data.helpers import entries
 from tuner.data import DataOptions, describe, load, read_groups, read_recs, read_tail
 
 
@@ -41,3 +43,15 @@ def test_the_audits_files(shared):
     assert np.bincount(groups).tolist() == [1009, 1218, 713, 969]
     assert read_tail(golden / "long_tail.txt", split).sum() == 6074
     assert (read_recs(golden / "gfcf_top20.tsv.gz", split, 20)[0] >= 0).all()
+
+
+def test_no_test_pair_of_online_retail_was_bought_before_its_cut(shared):
+    path = shared / "data/online-retail/retail.csv.gz"
+    loaded = load(DataOptions(data=path, split_by="global-time", columns="time=InvoiceDate"))
+    rows = pd.read_csv(path, dtype=str).dropna(subset="CustomerID")
+    bought = rows.groupby(["CustomerID", "StockCode"]).InvoiceDate.min()
+    train, val, test = (bought[list(entries(loaded.split, p))] for p in ("train", "val", "test"))
+    assert train.max() < val.min() and val.max() < test.min()
+    assert len(train) == (bought <= train.max()).sum()
+    whole = loaded.whole(seed=0)
+    assert set(entries(whole, "train")) == set(bought.index) and len(whole.users) == 4372

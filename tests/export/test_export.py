@@ -157,8 +157,8 @@ def test_a_refit_knows_all_the_data(tuner, run):
 def test_a_refit_that_would_miss_its_exposure_gets_just_enough_strength(tuner, run, monkeypatch):
     from tuner.export import retraining
 
-    def with_smaller_tail(task, settings, usual=retraining.on_all_data):
-        whole = usual(task, settings)
+    def with_smaller_tail(*given, usual=retraining.on_all_data):
+        whole = usual(*given)
         whole.tail[::2] = 0
         return whole
 
@@ -226,7 +226,7 @@ def test_wrong_input(tuner, run):
         (["export", run, "--out", "new", "--device", "tpu"], "--device tpu"),
         (["export", "model", "--out", "new"], "settings.json"),
         (["recommend", run, "--out", "x.tsv"], "exported first"),
-        (["recommend", "model", "--out", "model/ids.json"], "would overwrite"),
+        (["recommend", "model", "--out", "model/ids.json"], "never overwritten"),
         (["recommend", "model", "--out", "x.tsv", "--k", 0], "--k 0"),
         (["recommend", "model", "--out", "x.tsv", "--users", "none.txt"], "none.txt"),
     ]:
@@ -265,3 +265,44 @@ def test_a_run_of_format_1(tuner, trial):
     run = shutil.copytree(HERE.parent / "stored" / "format_1", "old")
     about = exported(tuner, run, "--trial", trial, "--point", 1)
     assert assert_reproduces(tuner, Path(run), "demo:3000", about).strength > 0
+
+
+def test_a_refit_serves_the_users_who_came_after_the_cut(tuner, runs, tmp_path):
+    frame = shop().assign(time=lambda rows: np.random.default_rng(0).random(len(rows)))
+    late = frame.user.isin(["u20", "u21", "u22"])
+    frame.assign(time=frame.time.mask(late, 0.9 + frame.time / 10)).to_csv("log.csv", index=False)
+    Path("groups.csv").write_text("user,group\nu20,b\nu30,a\nu31,b\nu21,new\n")
+    flags = {"split_by": "global-time", "groups": tmp_path / "groups.csv"}
+    run = runs("late", data=tmp_path / "log.csv", models="ease", trials=1, **flags)
+    assert "--refit includes them" in tuner("export", run, "--out", "before")[2]
+    exported(tuner, run, "--refit")
+    lists = load("model").recommend()
+    assert set(lists.user) == set(frame.user) and lists.merge(frame, on=["user", "item"]).empty
+    assert load("model").split.train.nnz == len(frame)
+
+
+@pytest.mark.parametrize("name", ["orders.csv", "orders.parquet"])
+def test_float_ids_find_their_users(tuner, runs, tmp_path, name):
+    frame = shop().assign(user=lambda rows: rows.user.factorize()[0] + 701.0)
+    frame.to_csv(name, index=False) if name.endswith("csv") else frame.to_parquet(name)
+    exported(tuner, runs(name, data=tmp_path / name, models="ease", trials=1))
+    model = load("model")
+    assert list(model.recommend(frame.user.unique()).item) == list(model.recommend().item)
+    Path("users.txt").write_text("701\n702.0\n")
+    output = tuner("recommend", "model", "--users", "users.txt", "--out", "lists.tsv", "--json")[1]
+    assert json.loads(output)["unknown_users"] == 0
+
+
+def test_an_export_that_lacks_a_key_is_refused_or_does_not_need_it(tuner, run):
+    about = exported(tuner, run)
+    assert tuner("recommend", "model", "--out", "whole.tsv")[0] == 0
+    saved, refused = json.loads(Path("model/export.json").read_text()), set()
+    for key in saved:
+        Path("model/export.json").write_text(json.dumps({k: saved[k] for k in saved if k != key}))
+        status, _, errors = tuner("recommend", "model", "--out", "lists.tsv")
+        if status:
+            assert status == 2 and "export.json is missing or is not as" in errors
+            refused.add(key)
+        else:
+            assert Path("lists.tsv").read_text() == Path("whole.tsv").read_text()
+    assert {"k", "data", "flat"} <= refused < about.keys()

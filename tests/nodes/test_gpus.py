@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from tests.nodes.hosting import hosted
 from tests.search.driving import DATA
@@ -44,12 +45,12 @@ def ray():
         yield cluster
 
 
-def search(ray, folder, flags):
+def search(ray, folder, flags, script=ON_THE_CPU):
     (folder / "placed.py").write_text(PLUG_IN)
     (seen := folder / "seen").mkdir()
     flags += f" --data {DATA} --models placed.py:Placed --set folder={seen} --set epochs=2"
     done = subprocess.run(
-        [sys.executable, "-c", ON_THE_CPU, "search", "--address", ray.address, *flags.split()],
+        [sys.executable, "-c", script, "search", "--address", ray.address, *flags.split()],
         cwd=folder,
         capture_output=True,
         text=True,
@@ -79,3 +80,12 @@ def test_each_card_has_one_process_that_outlives_its_trials(ray, tmp_path, flags
 def test_a_request_that_no_node_can_meet_is_refused(ray, tmp_path):
     done, seen = search(ray, tmp_path, "--gpus-per-trial 3")
     assert done.returncode == 2 and "3 GPUs" in done.stderr and not seen
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine whose CUDA does not work")
+def test_a_gpu_that_cannot_be_used_gives_way_to_the_cpu(ray, tmp_path):
+    done, seen = search(
+        ray, tmp_path, "--trials 2 --workers 1", "from tuner.cli import main; main()"
+    )
+    assert done.returncode == 0 and "2 complete" in done.stdout and len(seen) == 2
+    assert done.stderr.count("Trials run on the CPU, as the GPU cannot be used") == 1

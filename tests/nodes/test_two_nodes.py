@@ -13,7 +13,7 @@ import psutil
 from tests.cli.watching import assert_whole, mlflow_runs, private_mounts, search, tuner
 from tests.nodes.hosting import hosted
 from tests.search.driving import read_journal
-from tuner.search import janitor, mirror
+from tuner.search import janitor, store
 
 PLUG_IN = """
 import os, time
@@ -44,7 +44,7 @@ def mlflow_server(folder):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "mlflow", "server", "--workers=1", f"--port={port}"]
-    env = os.environ | mirror.ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    env = os.environ | store.ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     servers = []
     try:
         yield (

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.search.driving import drive, plan_for, pretend, sitting, toys
+from tests.search.driving import drive, plan_for, pretend, read_journal, sitting, toys
+from tuner.search.goal import Goal
 from tuner.search.halving import Halving, Standing, last_survives
 from tuner.search.point import Point
 from tuner.search.resume import prepare_resume
@@ -15,13 +16,13 @@ from tuner.settings import ResumeSettings
 from tuner_models import model_class
 from tuner_models.base import Shape
 
-MAXIMISE = [True, False, True]
+GOAL = Goal(("ndcg", "umad", "aplt"))
 point = st.tuples(*[st.integers(0, 9)] * 3)
 rungs = st.lists(st.lists(point, min_size=1, max_size=3), min_size=2, max_size=9)
 
 
-def survives(trials, units=1.0, maximise=MAXIMISE):
-    return last_survives([Standing(np.array(each) * units, 0.0) for each in trials], maximise)
+def survives(trials, units=1.0, goal=GOAL):
+    return last_survives([Standing(np.array(each) * units, 0.0) for each in trials], goal)
 
 
 @given(rungs, st.tuples(*[st.sampled_from([1e-6, 0.3, 1.0, 7e5])] * 3))
@@ -41,14 +42,14 @@ def test_a_trial_that_all_others_dominate_is_stopped(trials):
 
 def test_of_two_undominated_trials_the_one_with_more_spread_goes_on():
     wide, narrow, ends = [(8, 2), (6, 6), (2, 8)], [(7, 3)], [(9, 0), (0, 9)]
-    assert survives([ends, narrow, wide], maximise=[True, True])
-    assert not survives([ends, wide, narrow], maximise=[True, True])
+    assert survives([ends, narrow, wide], goal=Goal(("ndcg", "aplt")))
+    assert not survives([ends, wide, narrow], goal=Goal(("ndcg", "aplt")))
 
 
 def test_nearness_to_feasible_comes_first():
     none, good = np.empty((0, 1)), Standing(np.ones((1, 1)), 0.0)
-    assert last_survives([Standing(none, 0.5), Standing(none, 0.2)], [True])
-    assert not last_survives([good, Standing(none, 0.2)], [True])
+    assert last_survives([Standing(none, 0.5), Standing(none, 0.2)], Goal(("ndcg",)))
+    assert not last_survives([good, Standing(none, 0.2)], Goal(("ndcg",)))
 
 
 @pytest.mark.parametrize("most", [1, 3, 10])
@@ -102,12 +103,14 @@ def test_a_running_trial_is_on_the_front_and_keeps_its_points_when_stopped(tmp_p
     assert stopped.status == "stopped" and study.result.front[0].point is stopped.points[0]
 
 
-def test_the_points_of_a_trial_that_then_fails_leave_the_front(tmp_path):
+def test_a_trial_that_fails_keeps_the_epochs_before_its_error(tmp_path):
     study = Study(plan_for(models=toys("Slope")), tmp_path / "journal", lambda result: None)
     for job in study.ask(2), study.ask(2):
         study.tell(job.number, next(learning(job, None, "cpu")))
     study.tell(0, Outcome(0.0, 1.0, error="diverged"))
-    assert not study.result.front and not study.result.trials[0].points
+    (stored,) = read_journal(tmp_path / "journal")[1]
+    assert (stored.status, stored.error) == ("failed", "diverged")
+    assert [row.point for row in study.result.front] == list(stored.points) != []
 
 
 @pytest.mark.parametrize(("quality", "least", "most"), [(1.0, 0.25, 0.75), (0.5, 0.0, 0.15)])

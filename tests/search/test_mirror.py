@@ -5,7 +5,8 @@ import pytest
 
 from tests.search.driving import plan_for, pretend, toys
 from tuner.search.folder import RunFolder
-from tuner.search.mirror import ENVIRONMENT, IMPATIENCE, Mirror, without_secrets
+from tuner.search.mirror import Mirror
+from tuner.search.store import DEFAULTS, ENVIRONMENT, without_secrets
 from tuner.search.study import Study
 
 
@@ -35,7 +36,7 @@ def test_a_refusing_server_loses_nothing_and_leaks_nothing(tmp_path, monkeypatch
     server = HTTPServer(("127.0.0.1", 0), Refusing)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     uri = f"http://ada:hunter2@127.0.0.1:{server.server_port}"
-    for name, value in (ENVIRONMENT | IMPATIENCE | {"MLFLOW_TRACKING_URI": uri}).items():
+    for name, value in (ENVIRONMENT | DEFAULTS | {"MLFLOW_TRACKING_URI": uri}).items():
         monkeypatch.setenv(name, value)
     plan = plan_for(models=toys("Bowl"), trials=3, out=tmp_path / "run")
     folder = RunFolder(plan)

@@ -2,10 +2,12 @@
 
 import csv
 import json
+import os
 import shutil
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import reduce
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
@@ -18,9 +20,10 @@ from optuna.storages.journal import JournalFileBackend
 from tests.search.driving import DATA, plan_for, pretend, read_journal, sitting, toys
 from tuner.data import DataOptions, load, write_split
 from tuner.errors import InputError
-from tuner.report import tables
-from tuner.search import journal, mirror
+from tuner.report import summary, tables
+from tuner.search import journal, store
 from tuner.search.folder import RunFolder
+from tuner.search.point import Point
 from tuner.search.resume import prepare_resume
 from tuner.search.stored import open_run
 from tuner.search.study import Study
@@ -64,7 +67,6 @@ def test_a_journal_cut_anywhere_resumes_to_exactly_the_budget():
     ends = list(accumulate(map(len, whole.splitlines(keepends=True))))
     for end in ends[1:]:
         path.write_bytes(whole[: end - 9])
-        Path(f"{path}.lock").symlink_to(path)
         before = read_journal(path)[1]
         kept = {trial.number: vars(trial) for trial in before if trial.status != "stopped"}
         jobs = []
@@ -84,7 +86,7 @@ def test_a_journal_cut_anywhere_resumes_to_exactly_the_budget():
 
 def test_an_interrupted_run_keeps_its_front_and_reruns_what_was_stopped():
     study = sitting(begin(trials=9, objectives="aplt,gini"), finish=6)
-    study.interrupted = True
+    study.interrupt()
     study.tell(6, Outcome(0.0, 1.0, error="The worker was lost"))
     first = study.close()
     assert [trial.number for trial in first.having("stopped")] == [6, 7]
@@ -240,19 +242,20 @@ def test_two_drivers_cannot_open_one_run():
 
 
 def test_mlflow_follows_the_run_folder(tmp_path, monkeypatch):
-    for name, value in mirror.ENVIRONMENT.items():
+    for name, value in store.ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
     from mlflow import MlflowClient
 
     from tuner.search.tracking import Tracker
 
-    def send(result, plan, store):
+    def send(result, plan, name):
         record = json.loads((RUN / "settings.json").read_text())
-        tracker = Tracker(f"sqlite:///{tmp_path / store}", RUN, record, plan.started)
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / name}")
+        client, experiment = store.Store().open()
+        tracker = Tracker(client, experiment, RUN, record, plan.started)
         list(tracker.send_trials(result))
         tracker.send_files(result, [])
         tracker.finish(result)
-        client = MlflowClient(f"sqlite:///{tmp_path / store}")
         runs = client.search_runs([client.get_experiment_by_name("tuner").experiment_id])
         (parent,) = [run for run in runs if "run_key" in run.data.tags]
         return client, parent, {run.info.run_name: run for run in runs if run is not parent}, runs
@@ -266,8 +269,8 @@ def test_mlflow_follows_the_run_folder(tmp_path, monkeypatch):
 
     plan = resumed(trials=8)
     result = sitting(plan).close()
-    for store in "one.db", "one.db", "other.db":
-        client, now, children, runs = send(result, plan, store)
+    for name in "one.db", "one.db", "other.db":
+        client, now, children, runs = send(result, plan, name)
         assert [run.info.status for run in runs] == ["FINISHED"] * (1 + 8)
         assert {name for name, run in children.items() if run.data.tags["on_front"] == "true"} == {
             f"{row.trial.number}-Bowl" for row in result.front
@@ -279,4 +282,86 @@ def test_mlflow_follows_the_run_folder(tmp_path, monkeypatch):
         same += [
             children[f"{n}-Bowl"].info.run_id == early[f"{n}-Bowl"].info.run_id for n in (0, 2)
         ]
-        assert same == [store == "one.db"] * 3
+        assert same == [name == "one.db"] * 3
+
+
+def written(plan):
+    result = sitting(plan).close()
+    with closing(RunFolder(replace(plan, resumed=True))) as folder:
+        folder.write(replace(result, reason=""))
+
+
+@pytest.mark.parametrize("kept", [None, 0, 8])
+def test_a_journal_that_has_lost_trials_overwrites_nothing(kept):
+    written(begin(trials=4))
+    path, tables = RUN / "study.journal", (RUN / "points.csv").read_bytes()
+    lines = path.read_bytes().splitlines(keepends=True)
+    path.unlink() if kept is None else path.write_bytes(b"".join(lines[:kept]))
+    for attempt in (lambda: resumed(trials=6)), (lambda: open_run(RUN)):
+        with pytest.raises(InputError, match=r"points\.csv beside it has trial 3"):
+            attempt()
+    assert (RUN / "points.csv").read_bytes() == tables
+    (RUN / "points.csv").rename("kept.csv")
+    assert len(sitting(resumed()).close().trials) == 4
+
+
+def test_a_journal_that_lacks_any_line_before_its_last_is_refused():
+    sitting(begin(("Bowl", "Raises"), trials=3)).close()
+    path = RUN / "study.journal"
+    lines = path.read_bytes().splitlines(keepends=True)
+    for at in range(len(lines) - 1):
+        path.write_bytes(b"".join(lines[:at] + lines[at + 1 :]))
+        with pytest.raises(InputError, match="damaged"):
+            open_run(RUN)
+
+
+def test_the_journal_needs_no_symlinks(monkeypatch):
+    monkeypatch.setattr(os, "symlink", lambda *_: pytest.fail("exFAT and SMB have none"))
+    assert len(sitting(begin(trials=2)).close().trials) == 2
+
+
+def test_a_further_attempt_adds_to_the_points_of_the_first():
+    def attempt(plan, *epochs, lost=False):
+        with closing(RunFolder(plan)) as folder:
+            study = Study(plan, folder.journal, lambda result: None)
+            while (job := study.ask(1)).number < 0:
+                study.tell(job.number, pretend(job, None, "cpu"))
+            for epoch in epochs:
+                values = {"ndcg": epoch / 10, "aplt": 0.1}
+                point = Point(epoch, 0.0, values, values)
+                assert study.tell(0, Outcome(0.0, 1.0, (point,), last=False))
+            if lost:
+                study.lose(0, Outcome(0.0, 1.0, error="The worker was lost"))
+            study.interrupt()
+            front = [row.point.epoch for row in study.close().front]
+        return [point.epoch for point in open_run(RUN).result.trials[0].points], front
+
+    assert attempt(begin(("Slope",), trials=1), 1, 2, 4) == ([1, 2, 4], [4])
+    assert attempt(resumed()) == attempt(resumed(), 1, lost=True) == ([1, 2, 4], [4])
+    assert attempt(resumed(), 1, 2, 4, 8) == ([1, 2, 4, 8], [8])
+
+
+@pytest.mark.parametrize(("name", "value"), [("k", 10), ("protocol", "audit"), ("rules", 1)])
+def test_edited_settings_do_not_relabel_what_was_measured(name, value):
+    sitting(begin(trials=1)).close()
+    edit_settings(lambda record: record["settings"].update({name: value}))
+    with pytest.raises(InputError, match=f"--{name} has changed"):
+        open_run(RUN)
+
+
+def test_settings_that_lack_any_key_are_refused_or_do_not_need_it():
+    sitting(begin(trials=1)).close()
+    whole, refused = (RUN / "settings.json").read_text(), set()
+    record = json.loads(whole)
+    paths = [(key,) for key in record]
+    paths += [(key, inner) for key in ("settings", "data", "budget") for inner in record[key]]
+    paths += [("models", "Bowl", key) for key in record["models"]["Bowl"]]
+    for *outer, key in paths:
+        (RUN / "settings.json").write_text(whole)
+        edit_settings(lambda record, at=outer, key=key: reduce(dict.get, at, record).pop(key))
+        try:
+            stored = open_run(RUN)
+            summary.protocol(stored), summary.search(stored), summary.ranges(stored), resumed()
+        except InputError:
+            refused.add(key)
+    assert {"key", "k", "fingerprint", "fair", "searched", "versions"} <= refused

@@ -164,3 +164,46 @@ def test_a_trial_lost_for_anothers_fault_waits_for_it_and_one_at_fault_fails(tmp
             study.tell(job.number, pretend(job, None, "cpu"))
     assert order == [1, 0, 0] and study.over
     assert [trial.status for trial in study.close().trials] == ["complete", "failed"]
+
+
+def test_time_that_runs_out_between_trials_is_the_reason(tmp_path, monkeypatch):
+    plan = plan_for(models=toys("Bowl"), time="1h")
+    study = Study(plan, tmp_path / "study.journal", lambda result: None)
+    for job in study.ask(2), study.ask(2):
+        study.tell(job.number, pretend(job, None, "cpu"))
+    monkeypatch.setattr(time, "time", lambda: plan.started + 3605)
+    assert study.over and study.close().reason == "the time budget of 60 min was reached"
+
+
+@pytest.mark.parametrize(("baseline_ends", "ends"), [(5, 33), (25, 45), (None, 120)])
+def test_a_first_trial_that_hangs_is_named_and_bounded(tmp_path, monkeypatch, baseline_ends, ends):
+    plan = plan_for(models=toys("Bowl"), time="30s")
+    monkeypatch.setattr(time, "time", lambda: plan.started + now)
+    now, said = 0, []
+    study = Study(plan, tmp_path / "study.journal", lambda result: None)
+    baseline, _ = study.ask(2), study.ask(2)
+    while not study.over:
+        now += 0.5
+        if now == baseline_ends:
+            study.tell(BASELINE, pretend(baseline, None, "cpu"))
+        said += filter(None, [study.reminder()])
+    assert now == ends + 0.5 and "trial 0 (Bowl)" in said[0] and len(said) < 5
+    assert "time budget" in study.close().reason
+
+
+def test_the_wait_for_a_clusters_first_node_is_not_bounded(tmp_path, monkeypatch):
+    plan = plan_for(models=toys("Bowl"), time="30s")
+    study = Study(plan, tmp_path / "study.journal", lambda result: None)
+    study.ask(1)
+    monkeypatch.setattr(time, "time", lambda: plan.started + 600)
+    study.await_workers()
+    assert not study.over
+
+
+def test_a_plug_ins_own_error_is_no_full_disk(tmp_path):
+    def work(job, task, device):
+        full = Outcome(0.0, 1.0, error="OSError: [Errno 28] No space left on device")
+        return full if job.number == 0 else pretend(job, task, device)
+
+    result = drive(plan_for(models=toys("Bowl"), trials=2), tmp_path, work)
+    assert [trial.status for trial in result.trials] == ["failed", "complete"]

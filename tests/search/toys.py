@@ -127,3 +127,14 @@ class Witness(Bowl):
         Path(self.folder, f"{os.getpid()}.json").write_text(json.dumps(seen))
         time.sleep(0.2)
         yield popular(train, ctx)
+
+
+class Leaky(Witness):
+    """Keeps a gigabyte for as long as its process lives."""
+
+    def fit(self, train, ctx):
+        KEPT.append(b"x" * 10**9)
+        yield from super().fit(train, ctx)
+
+
+KEPT = []

@@ -1,25 +1,44 @@
+from types import SimpleNamespace
+
 from matplotlib.image import imread
 
+from tuner.report.tables import cells
 from tuner.report.thesis import plot_lambda, trials_of
+from tuner.search.goal import Goal
+from tuner.search.point import Point
+from tuner.search.record import Result, Trial
 
-POINTS = """\
-trial,model,epoch,val_rmse,test_rmse,val_seconds,graph,lam,edges,fit_cost,train_rmse
-0,biases,0,0.94,0.95,0.1,,,,,
-1,vnn,1,0.92,0.90,5.0,precision,0.01,40,2.0,0.9
-1,vnn,5,0.91,0.93,7.0,precision,0.01,40,2.0,0.8
-2,vnn,4,0.93,0.94,1.0,covariance,0.1,0,3.0,0.9
-3,vnn,4,0.93,0.94,1.0,covariance,0.0,900,0.0,0.9
-"""
+
+def trial(number, model, graph, lam, *epochs):
+    facts = {"lam": lam, "edges": 40, "fit_cost": 2.0, "train_rmse": 0.9} if graph else {}
+    points = [
+        Point(epoch, 0.0, {"rmse": rmse, "seconds": seconds}, {"rmse": 1 - rmse / 10}, facts)
+        for epoch, rmse, seconds in epochs
+    ]
+    return Trial(number, model, {"graph": graph}, "complete", 0.0, 1.0, tuple(points))
+
+
+TRIALS = (
+    trial(0, "biases", None, None, (0, 0.94, 0.1)),
+    trial(1, "vnn", "precision", 0.01, (1, 0.92, 5.0), (5, 0.91, 7.0)),
+    trial(2, "vnn", "covariance", 0.1, (4, 0.93, 1.0)),
+    trial(3, "vnn", "covariance", 0.0, (4, 0.93, 1.0)),
+)
+
+
+def run(folder, trials):
+    return SimpleNamespace(path=folder, result=Result(Goal(("rmse",)), trials))
 
 
 def test_each_trial_is_drawn_at_its_best_validation_epoch(tmp_path):
-    (tmp_path / "points.csv").write_text(POINTS)
-    chosen = [(row["epoch"], row["epoch_seconds"]) for row in trials_of(tmp_path / "points.csv")]
-    assert chosen == [("5", "0.5"), ("4", "0.25")]
-    (path,) = plot_lambda(tmp_path)
+    rows = map(cells, run(tmp_path, TRIALS[1:]).result.rows())
+    assert [(row["epoch"], row["epoch_seconds"]) for row in trials_of(rows)] == [
+        (5, 0.5),
+        (4, 0.25),
+    ]
+    (path,) = plot_lambda(run(tmp_path, TRIALS))
     assert imread(path).std() > 0
 
 
 def test_nothing_is_drawn_without_a_vnn(tmp_path):
-    (tmp_path / "points.csv").write_text("".join(POINTS.splitlines(keepends=True)[:2]))
-    assert plot_lambda(tmp_path) == []
+    assert plot_lambda(run(tmp_path, TRIALS[:1])) == []

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
@@ -51,7 +50,7 @@ def call(
             ) as child,
         ):
             lines, interrupted = _follow(child, quiet, needed_next)
-        answer = _last_object(output.read_text("utf-8", "replace"))
+        answer = json.JSONDecoder().raw_decode(output.read_text("utf-8", "replace") or "null")[0]
     if interrupted or child.returncode == 130:
         kept = answer and answer.get("run")
         raise KeyboardInterrupt(f"What is finished is in tuner.open_run({kept!r})" if kept else "")
@@ -87,13 +86,6 @@ def _follow(child: subprocess.Popen[str], quiet: bool, module: str) -> tuple[lis
                 child.send_signal(signal.SIGINT if interrupts <= INTERRUPTS else signal.SIGKILL)
     finally:
         child.terminate()  # only if it still runs, after some other exception here
-
-
-def _last_object(output: str) -> dict[str, Any] | None:
-    """A plug-in may have printed lines before it."""
-    with suppress(ValueError):
-        return json.JSONDecoder().raw_decode(output, f"\n{output}".rindex("\n{\n"))[0]
-    return None
 
 
 def _plain(key: str, value: Any) -> Any:

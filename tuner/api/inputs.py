@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from scipy import sparse
 from tuner.data.columns import INTERACTIONS, assign_roles, parse_columns
 from tuner.data.options import MAX_ROWS, DataOptions
 from tuner.errors import InputError
+from tuner.outputs import write_whole
 from tuner.settings import resolve
 
 Settings = dict[str, Any]
@@ -42,14 +42,10 @@ def frames_of(settings: Settings) -> dict[str, pd.DataFrame]:
 def save(frame: pd.DataFrame, name: str, folder: Path) -> tuple[Path, bool]:
     """The file, and whether it is new. It is named by its content, so it replaces nothing else."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            frame.to_parquet(part := Path(scratch, name), index=False)
-            with part.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            path = folder / f"{name}-{digest[:12]}.parquet"
-            new = not path.exists()
-            return part.replace(path), new
+        content = frame.to_parquet(index=False)
+        path = folder / f"{name}-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
+        new = not path.exists()
+        return write_whole(path, content), new
     except OSError as error:
         raise InputError(
             f"Cannot save the {name} in {folder}: {error.strerror}. Name another place with out=."
@@ -152,6 +148,8 @@ def _interactions(table: pd.DataFrame, columns: Any) -> pd.DataFrame:
     header = [str(label) for label in labels]
     roles = assign_roles(Path("the frame"), INTERACTIONS, chosen, header, [], len(header))
     kept = {role: table.iloc[:, index].reset_index(drop=True) for role, index in roles.items()}
+    if "label" in kept and kept["label"].nunique() > 3:  # no flag, so it would be ignored
+        del kept["label"]
     return pd.DataFrame(
         {role: (_text if role in ("user", "item") else _value)(each) for role, each in kept.items()}
     )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tuner.api.child import call
 from tuner.errors import InputError
+from tuner.outputs import whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +40,10 @@ def start(data: Any, *, quiet: bool = False, **settings: Any) -> Run:
 
 def open_run(path: str | Path) -> Run:
     """Read the folder that a search or an audit left, finished or not. Needs none of its data."""
-    return Run(Path(path).expanduser())
+    run = Run(Path(path).expanduser())
+    for line in run._stored.corrections:
+        warnings.warn(line, stacklevel=2)
+    return run
 
 
 class Run:
@@ -82,7 +86,8 @@ class Run:
         drawn = self._result, self._stored.record["data"]["name"], self._stored.settings.k
         figure = plots.front_figure(*drawn)
         if path is not None:
-            figure.savefig(path)
+            with whole(Path(path)) as part:
+                figure.savefig(part, format=part.suffix[1:] or "png")
         # A notebook shows figures by itself only once pyplot has been used.
         figure._repr_png_ = partial(plots.encoded, figure, "png")  # type: ignore[attr-defined]
         return figure
@@ -110,10 +115,6 @@ class Run:
         return Run(self.path)
 
     def _frame(self, rows: Iterable[Row]) -> pd.DataFrame:
-        import pandas as pd
-
         from tuner.report import tables
 
-        names = tables.columns(self._result.goal, list(self._result.rows()))
-        records = [tables.cells(row) for row in rows]
-        return pd.DataFrame(records, columns=list(dict.fromkeys(["trial", "point", *names])))
+        return tables.frame(self._result, rows)

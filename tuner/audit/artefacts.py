@@ -4,10 +4,12 @@ from pathlib import Path
 
 from tuner.audit import plots, tables
 from tuner.audit.findings import Findings
+from tuner.outputs import whole, write_whole
+from tuner.search.stored import Stored
 
 
-def write_artefacts(folder: Path) -> list[Path]:
-    found = Findings.read(folder)
+def write_artefacts(stored: Stored) -> list[Path]:
+    folder, found = stored.path, Findings.of(stored)
     if found.points.empty:
         return []
     texts = {
@@ -22,7 +24,8 @@ def write_artefacts(folder: Path) -> list[Path]:
         "audit-correlations.png": plots.correlations,
     }
     for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8")
+        write_whole(folder / name, text)
     for name, draw in figures.items():
-        draw(found).savefig(folder / name)
+        with whole(folder / name) as part:
+            draw(found).savefig(part)
     return [folder / name for name in (*texts, *figures)]

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tuner.audit.design import AUDITED, METRICS
+from tuner.report.tables import frame
 from tuner.search.goal import Constraint
+from tuner.search.stored import Stored
 from tuner_metrics import pareto, parse_metric
 from tuner_models import model_class
 from tuner_models.base import Taxonomy
@@ -46,13 +47,16 @@ class Findings:
     searched: dict[str, list[str]]  # the hyperparameters that varied, by model
 
     @classmethod
-    def read(cls, folder: Path) -> Findings:
-        record = json.loads((folder / "settings.json").read_text(encoding="utf-8"))
+    def of(cls, stored: Stored) -> Findings:
+        result = stored.result
+        baseline = [result.baseline] if result.baseline else []
+        return cls.of_frames(stored.record, frame(result, result.rows()), frame(result, baseline))
+
+    @classmethod
+    def of_frames(
+        cls, record: dict[str, Any], points: pd.DataFrame, baselines: pd.DataFrame
+    ) -> Findings:
         settings = record["settings"]
-        points, baselines = (
-            pd.read_csv(folder / name, converters={"model": str})
-            for name in ("points.csv", "baseline.csv")
-        )
         constraints = tuple(map(Constraint.parse, settings["require"]))
         baseline = baselines.iloc[0] if len(baselines) else None
         if baseline is not None and "val_ndcg" in baseline.dropna():

@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 
 from tuner.audit.design import AUDITED, OBJECTIVES, paper_grid, sampled
 from tuner.search.plan import Plan, prepare
-from tuner.settings import Sampler, SearchSettings
+from tuner.search.stored import Stored
+from tuner.settings import MOST_EVALUATIONS, MOST_STRENGTHS, Sampler, SearchSettings
 
 _SEARCH = SearchSettings.model_fields
 Names: Any = _SEARCH["models"].rebuild_annotation()
@@ -21,8 +22,10 @@ class AuditSettings(SearchSettings):
         "grid", description="grid runs the paper's grids. --time or --trials makes the default tpe."
     )
     objectives: Objectives = Field(OBJECTIVES, description="1 to 4 metrics that steer the sampler.")
-    strengths: int = Field(1, ge=1, description=_SEARCH["strengths"].description)
-    evaluations: int = Field(11, ge=1, description=_SEARCH["evaluations"].description)
+    strengths: int = Field(1, ge=1, le=MOST_STRENGTHS, description=_SEARCH["strengths"].description)
+    evaluations: int = Field(
+        11, ge=1, le=MOST_EVALUATIONS, description=_SEARCH["evaluations"].description
+    )
     halving: bool = Field(
         False, description="Stop poor trainings early, which favours fast models."
     )
@@ -50,7 +53,7 @@ def as_audit(plan: Plan) -> Plan:
     return replace(plan, command="audit", fair=True, drawings=[_draw])
 
 
-def _draw(folder: Path) -> list[Path]:
+def _draw(stored: Stored) -> list[Path]:
     from tuner.audit.artefacts import write_artefacts
 
-    return write_artefacts(folder)
+    return write_artefacts(stored)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tuner import machine
+from tuner import interrupts, machine
 from tuner.cli import (
     audit,
     data,
@@ -48,5 +48,12 @@ def main() -> None:
     try:
         app(prog_name="tuner")
     except (InputError, SearchError, OSError) as error:
-        complain(f"Error: {error}")
+        if interrupts.requested():  # which a library has turned into an error of its own
+            sys.exit(130)
+        if isinstance(error, OSError) and error.filename:
+            complain(
+                f"Error: {error.filename}: {error.strerror}. Mend that, or name another place."
+            )
+        else:
+            complain(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

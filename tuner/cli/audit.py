@@ -30,8 +30,9 @@ def run_audit(plan: Plan, as_json: bool) -> None:
 def _show_models(folder: Path) -> None:
     from tuner.audit.findings import Findings
     from tuner.audit.tables import summary
+    from tuner.search.stored import open_run
 
-    titles, *rows = summary(Findings.read(folder))
+    titles, *rows = summary(Findings.of(open_run(folder)))
     table = plain_table(*titles)
     for row in rows:
         table.add_row(*row)

@@ -22,7 +22,10 @@ def findings(result: Result, importances: Sequence[Importance]) -> Iterator[str]
     if widths:
         yield f"95% intervals over users, for the median point on {part}: {', '.join(widths)}"
     on_test = f", {result.hypervolume('test'):.4g} on test" if tested else ""
-    yield f"Hypervolume: {result.hypervolume():.4g} on validation{on_test}"
+    far = zip(result.goal.objectives, result.reference, strict=True)
+    origin = ", ".join(f"{name} {value:.3g}" for name, value in far if value)
+    origin = f", measured from {origin}" if origin else ""
+    yield f"Hypervolume: {result.hypervolume():.4g} on validation{on_test}{origin}"
     ((model, _),) = Counter(row.trial.model for row in result.front).most_common(1)
     leading: dict[str, str] = {}
     for each in sorted(importances, key=lambda each: -each.share):

@@ -1,6 +1,7 @@
 """Turns a settings class into a command's flags, so that each is declared once."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from inspect import Parameter, Signature, get_annotations
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
@@ -9,6 +10,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from tuner.cli.output import json_alone
 from tuner.errors import InputError
 from tuner.settings import read_config, resolve
 
@@ -31,11 +33,15 @@ def command(
             raise InputError(f"json: {as_json} in {config} must be true or false.")
         if "no_validation" in keys:
             keys["validation"] = not keys.pop("no_validation")
-        action(resolve(kind, keys, flags), json or as_json)
+        with json_alone() if json or as_json else nullcontext():
+            action(resolve(kind, keys, flags), json or as_json)
 
     # A command's own flags come first in its help, then those that it inherits.
     own_first = (name for base in kind.__mro__ for name in get_annotations(base))
-    fields = {name: kind.model_fields[name] for name in own_first if name in kind.model_fields}
+    shown = {
+        name: each for name, each in kind.model_fields.items() if "hidden" not in each.metadata
+    }
+    fields = {name: shown[name] for name in own_first if name in shown}
     types: dict[str, Any] = {name: _flag(name, field) for name, field in fields.items()}
     types |= {"config": Annotated[Path | None, CONFIG], "json": Annotated[bool, JSON]}
     if argument:

@@ -1,7 +1,7 @@
 from typing import Annotated, Any
 
 from tuner.cli.flags import JSON
-from tuner.cli.output import out, plain_table, show_json
+from tuner.cli.output import json_alone, out, plain_table, show_json
 from tuner.search.space import Space, spell
 from tuner_metrics import METRICS
 from tuner_models import MODELS
@@ -18,7 +18,8 @@ def listing(json: Annotated[bool, JSON] = False) -> None:
     }
     data = {name: each.summary for name, each in DATASETS.items()}
     if json:
-        show_json({"models": models, "metrics": metrics, "data": data})
+        with json_alone():
+            show_json({"models": models, "metrics": metrics, "data": data})
         return
     table = plain_table("model", "gives", "hyperparameter", "default", "searched")
     for name, model in models.items():

@@ -1,9 +1,13 @@
 """Results go to standard output and all else to standard error. Text is never read as markup."""
 
+import ctypes
 import json
 import math
+import os
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from rich import box
@@ -12,6 +16,7 @@ from rich.table import Table
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+_answers: list[str] = []
 
 
 def say(line: str) -> None:
@@ -27,7 +32,26 @@ def show(line: str) -> None:
 
 
 def show_json(content: Mapping[str, Any]) -> None:
-    print(json.dumps(_finite(content), indent=2, default=str))
+    """Only within `json_alone`, which prints it on leaving."""
+    _answers.append(json.dumps(_finite(content), indent=2, default=str))
+
+
+@contextmanager
+def json_alone() -> Iterator[None]:
+    """Send whatever plug-ins and libraries print, from C too, to standard error."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
+        while _answers:
+            print(_answers.pop())
 
 
 def plain_table(*titles: str) -> Table:

@@ -41,7 +41,7 @@ class Progress:
             self._bar.stop()
 
     def update(self, result: Result) -> None:
-        if result.goal != self._goal:
+        if result.goal.constraints != self._goal.constraints:
             self._goal = result.goal
             floor = result.goal.constraints[-1]
             say(f"Constraint: {floor}, the baseline's, as nothing else asks for accuracy")

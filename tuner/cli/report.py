@@ -1,10 +1,10 @@
-from tuner.cli.output import show, show_json
+from tuner.cli.output import say, show, show_json
 from tuner.report import redraw
 
 
 def report(settings: redraw.ReportSettings, as_json: bool) -> None:
     """Redraw one run, or compare several: a page to share, and plots and tables for papers."""
-    page, *others = redraw.report(settings)
+    page, *others = redraw.report(settings, say)
     if as_json:
         show_json({"page": page, "files": others})
         return

@@ -55,6 +55,7 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
                 "constraints": [str(each) for each in result.goal.constraints],
                 "hypervolume": result.hypervolume(),
                 "test_hypervolume": result.hypervolume("test"),
+                "reference": result.reference,
                 "importances": [each._asdict() for each in run.importances],
                 "baseline": _cells(result, result.baseline) if result.baseline else None,
                 "front": [_cells(result, row) for row in result.front],
@@ -91,12 +92,15 @@ def conclude(plan: Plan, run: Run, as_json: bool) -> None:
     resume = f"tuner resume {shlex.quote(str(run.folder))}"
     if run.was_complete and (flags := _raised(plan, run)):
         line(f"To go on, raise the total budget: {resume} {flags}")
-    if result.interrupted:
+    if run.interrupted:
         line(f"To go on: {resume}")
         raise typer.Exit(130)
     if failed and not statuses["complete"]:
         first = min(failed, key=lambda trial: trial.number)
         raise SearchError(f"Every trial failed. The first, {first.model}:\n{first.error.rstrip()}")
+    if not measured:
+        more = math.ceil(3 * (time.time() - plan.started) / 60)
+        raise SearchError(f"No trial had a result in time. To go on: {resume} --time {more}m")
     if failed:
         complain(f"{count(len(failed), 'trial')} failed: see {run.folder / 'errors.txt'}")
 

@@ -9,12 +9,12 @@ import lazy_loader
 
 if TYPE_CHECKING:
     from tuner.data.datasets import DATASETS as DATASETS
+    from tuner.data.lists import read_recs as read_recs
     from tuner.data.loading import Loaded as Loaded
     from tuner.data.loading import describe as describe
     from tuner.data.loading import load as load
     from tuner.data.options import DataOptions as DataOptions
     from tuner.data.side_files import read_groups as read_groups
-    from tuner.data.side_files import read_recs as read_recs
     from tuner.data.side_files import read_tail as read_tail
     from tuner.data.split import Split as Split
     from tuner.data.writing import write_recs as write_recs
@@ -26,7 +26,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "datasets": ["DATASETS"],
         "loading": ["Loaded", "describe", "load"],
         "options": ["DataOptions"],
-        "side_files": ["read_groups", "read_recs", "read_tail"],
+        "side_files": ["read_groups", "read_tail"],
+        "lists": ["read_recs"],
         "split": ["Split"],
         "writing": ["write_recs", "write_split"],
     },

@@ -42,6 +42,9 @@ _ALIASES = {
         "date reviewtime reviewdate ratingdate orderdate purchasedate",
         "time",
     ],
+    # Whether a row is an interaction at all. Logs often have several, so each has its own rank.
+    "label": ["label", "clicked", "isclick", "isclicked", "click", "liked", "islike", "like"],
+    "rank": ["rank", "position"],
     "group": ["group groupid usergroup quantile quartile segment"],
     "score": ["score", "prediction predictedrating relevance rating"],
 }
@@ -59,6 +62,7 @@ class Schema:
     optional: tuple[str, ...]
     advice: str
     any_names: bool = False  # whether order settles the columns of a header with unknown names
+    by_name: tuple[str, ...] = ()  # optional roles that only a header or --columns can give
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -74,7 +78,13 @@ INTERACTIONS = Schema(
     ("rating", "time"),
     "Name the columns with --columns user=NAME,item=NAME, or give their order, as in "
     "--columns user,item,rating,time (_ skips one).",
+    by_name=("label",),
 )
+
+
+def is_plainly_header(name: str) -> bool:
+    """Unlike `Game` or `Member`, which may be ids too."""
+    return bool(re.fullmatch(r"user|item|.+(id|idx)", _key(name)))
 
 
 def _key(name: str) -> str:
@@ -94,16 +104,18 @@ def parse_columns(flag: str | None) -> dict[str, str | int | None]:
             continue
         word, _, name = (part.strip() for part in entry.partition("="))
         role = min(INTERACTIONS.roles_named([word]), default=None)
+        role = word.lower() if word.lower() in INTERACTIONS.by_name else role
         if role is None or role in chosen or not (positional or "=" in entry):
             raise InputError(
-                f"--columns {flag!r}: cannot use {entry!r}; the roles are user, item, rating and "
-                f"time, each at most once. {INTERACTIONS.advice}"
+                f"--columns {flag!r}: cannot use {entry!r}; the roles are user, item, rating, "
+                f"time and label, each at most once. {INTERACTIONS.advice}"
             )
         if positional:
             chosen[role] = index
         else:
             chosen[role] = int(name) - 1 if name.isdecimal() else name or None
-    return dict.fromkeys(INTERACTIONS.roles) | chosen if positional else chosen
+    absent = dict.fromkeys(INTERACTIONS.roles + INTERACTIONS.by_name)
+    return absent | chosen if positional else chosen
 
 
 def assign_roles(
@@ -122,7 +134,7 @@ def assign_roles(
     }
     if len(set(found.values())) < len(found):
         raise InputError(f"--columns gives one column of {path} two roles. Give each its own.")
-    open_roles = [role for role in schema.roles if role not in chosen]
+    open_roles = [role for role in schema.roles + schema.by_name if role not in chosen]
     if header is not None:
         for role in open_roles:
             found |= _by_alias(path, schema, role, header, set(found.values()))
@@ -141,7 +153,7 @@ def assign_roles(
         if role not in found:
             has = f"its header is {_listed(header)}" if header else f"it has {width} column(s)"
             raise InputError(f"Found no {role} column in {path}: {has}. {schema.advice}")
-    return {role: found[role] for role in schema.roles if role in found}
+    return {role: found[role] for role in schema.roles + schema.by_name if role in found}
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """Data sets that `--data` knows by name. Light to import."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -84,7 +85,8 @@ def fetch(name: str) -> Path:
         url = dataset.url + file
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / ".lock"):
+            # A read-only cache needs no lock, and may hold the files already.
+            with FileLock(folder / ".lock") if os.access(folder, os.W_OK) else nullcontext():
                 pooch.retrieve(url, checksum, file, folder, processor=unzip)
         except OSError as error:  # which the errors of `requests` are too
             raise InputError(

@@ -6,11 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from tuner.data.columns import INTERACTIONS
+from tuner.data.feedback import drop_non_clicks
 from tuner.data.options import LEAVE_ONE_OUT, DataOptions
 from tuner.data.reading import open_table
+from tuner.data.split import disliked
 from tuner.data.table import MISSING, Table
 from tuner.data.times import read_times, refuse_unclear_date, time_unit, times_for_split
 from tuner.errors import InputError
+
+_UNRATED = f"(not rating between '0' and ':' and lower(rating) in {MISSING})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +25,8 @@ class Interactions:
     items: np.ndarray
     user: np.ndarray
     item: np.ndarray
-    rating: np.ndarray | None
-    time: np.ndarray | None = None  # each pair's latest, and only for a temporal split
+    rating: np.ndarray | None  # NaN for a pair that has none
+    time: np.ndarray | None = None  # of each pair's first event, and only for a temporal split
 
     def __len__(self) -> int:
         return len(self.user)
@@ -56,12 +60,18 @@ class Reading:
     dropped: dict[str, int] = field(default_factory=dict)
     first_incomplete: str | None = None
     merged: int = 0
+    disliked: int = 0  # pairs
     time_unit: str | None = None
 
 
-def read_interactions(path: Path, options: DataOptions) -> tuple[Interactions, Reading]:
+def read_interactions(
+    path: Path, options: DataOptions, for_ratings: bool = False
+) -> tuple[Interactions, Reading]:
+    """To predict or filter ratings, every rated row counts. To rank, every positive one does."""
+    ranking = not for_ratings and options.min_rating is None and options.rules > 1
     with open_table(path, INTERACTIONS, options) as table:
-        first_incomplete = _drop_incomplete(table)
+        first_incomplete = _drop_incomplete(table, ranking)
+        flag = drop_non_clicks(table, ranking)
         users, user = table.ids("user")
         items, item = table.ids("item")
         if not len(user):
@@ -70,14 +80,24 @@ def read_interactions(path: Path, options: DataOptions) -> tuple[Interactions, R
             )
         keys, order = _sorted_with_order(user.astype(np.int64) * len(items) + item)
         first = np.diff(keys, prepend=-1) != 0
-        rating = time = None
+        rating = time = opening = None
         if _splits_by_time(table, options):
-            time = times_for_split(table, options.dates)[order]
-            time = np.maximum.reduceat(time, np.flatnonzero(first))
+            times, starts = times_for_split(table, options.dates)[order], np.flatnonzero(first)
+            time = (np.minimum if options.rules > 1 else np.maximum).reduceat(times, starts)
+            if options.rules > 1:  # a later rating may lie after a cut
+                opening = times == time[np.cumsum(first) - 1]
         if "rating" in table.columns:
-            rating = _merge_ratings(table, order, first, options.dates)
+            rating = _merge_ratings(table, order, first, opening, options.dates)
         unit = time_unit(table) if "time" in table.columns else None
         kept = order[first]
+    pairs = Interactions(users, items, user[kept], item[kept], rating, time)
+    if ranking and rating is not None and (unwanted := disliked(rating, flag)).any():
+        if unwanted.all():
+            raise InputError(
+                f"Every rating in {path} is negative, and so counts as a dislike. "
+                "To keep them, pass --min-rating with the lowest one."
+            )
+        pairs = pairs.where(~unwanted).compact()
     reading = Reading(
         file=str(path),
         format=table.format,
@@ -88,9 +108,10 @@ def read_interactions(path: Path, options: DataOptions) -> tuple[Interactions, R
         dropped=table.dropped,
         first_incomplete=first_incomplete,
         merged=len(user) - len(kept),
+        disliked=len(kept) - len(pairs),
         time_unit=unit,
     )
-    return Interactions(users, items, user[kept], item[kept], rating, time), reading
+    return pairs, reading
 
 
 def _sorted_with_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,11 +134,11 @@ def _splits_by_time(table: Table, options: DataOptions) -> bool:
     return options.split_by != "random"
 
 
-def _drop_incomplete(table: Table) -> str | None:
-    """Drop the rows that lack a user, an item or their rating, and say where the first is."""
+def _drop_incomplete(table: Table, ranking: bool) -> str | None:
+    """Drop the rows that lack a user, an item or a needed rating, and say where the first is."""
     incomplete = "\"user\" = '' or item = ''"
-    if "rating" in table.columns:
-        incomplete += f" or (not rating between '0' and ':' and lower(rating) in {MISSING})"
+    if "rating" in table.columns and not ranking:
+        incomplete += f" or {_UNRATED}"
     first = table.one(f"select n from rows where {incomplete} order by n limit 1")
     if first is None:
         return None
@@ -126,23 +147,30 @@ def _drop_incomplete(table: Table) -> str | None:
 
 
 def _merge_ratings(
-    table: Table, order: np.ndarray, first: np.ndarray, dates: str | None
-) -> np.ndarray:
-    """One rating for each pair. `order` sorts the rows by pair; `first` marks each pair's first."""
-    ratings = table.numbers("rating")[order]
-    merged = ratings[first]
-    pair = np.cumsum(first) - 1
+    table: Table, order: np.ndarray, first: np.ndarray, among: np.ndarray | None, dates: str | None
+) -> np.ndarray | None:
+    """The latest rating of each pair, or the mean of its rows that are `among` those given.
+
+    `order` sorts the rows by pair, and `first` marks each pair's first.
+    """
+    ratings = table.numbers("rating", missing=_UNRATED)[order]
+    if (unrated := np.isnan(ratings)).all():
+        return None
+    pair, merged = np.cumsum(first) - 1, np.full(first.sum(), np.nan)
+    if not (counted := ~unrated if among is None else ~unrated & among).all():
+        pair, ratings, order = pair[counted], ratings[counted], order[counted]
+    merged[pair] = ratings
     disputed = np.zeros(len(merged), bool)
     disputed[pair[ratings != merged[pair]]] = True
     if disputed.any():
         rows = np.flatnonzero(disputed[pair])
-        readings = [np.zeros(len(order))]
-        if "time" in table.columns:
+        readings = [np.zeros(len(first))]
+        if "time" in table.columns and among is None:
             advice = "pass --columns time= to average the ratings of a repeated pair"
             readings = read_times(table, dates, advice)
         results = [_latest(pair[rows], ratings[rows], times[order[rows]]) for times in readings]
         if (differ := results[0] != results[-1]).any():
-            row = order[first][disputed][differ].min()
+            row = order[np.isin(pair, np.flatnonzero(disputed)[differ])].min()
             refuse_unclear_date(table, row, "this repeated pair's rating")
         merged[disputed] = results[0]
     return merged.astype(np.float32)

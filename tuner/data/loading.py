@@ -9,16 +9,17 @@ import numpy as np
 
 from tuner.data import demo
 from tuner.data.filters import apply_filters
+from tuner.data.ids import positions, respelt
 from tuner.data.interactions import Interactions, Reading, read_interactions
 from tuner.data.options import LEAVE_ONE_OUT, DataOptions, parse_shares
-from tuner.data.sources import find_files
+from tuner.data.sources import find_files, unread_files
 from tuner.data.split import Split
 from tuner.data.splitting import (
     assemble,
     hold_out_tenth,
     leave_one_out,
     pair_keys,
-    positions,
+    reunited,
     split_at_moments,
     split_per_user,
 )
@@ -37,26 +38,42 @@ class Loaded:
     split: Split
     name: str
     notes: list[str]
+    late: tuple[Interactions, ...] = ()  # the held-out parts with users whom train lacks
+
+    def whole(self, seed: int) -> Split:
+        """All of the data as train."""
+        return _filled(reunited(self.split, self.late, seed))
 
 
-def load(options: DataOptions) -> Loaded:
-    return _prepare(*_read(options, with_val=options.validation), options)
+def load(options: DataOptions, for_ratings: bool = False) -> Loaded:
+    """`for_ratings` keeps dislikes and drops rows without a rating; ranking does the reverse."""
+    loaded = _prepare(*_read(options, options.validation, for_ratings), options)
+    return replace(loaded, split=_filled(loaded.split))
+
+
+def _filled(split: Split) -> Split:
+    """Unrated pairs get train's mean rating, since a model may weigh pairs by theirs."""
+    rated = split.train.data[~np.isnan(split.train.data)]
+    for matrix in split.train, split.val, split.test:
+        if (unrated := np.isnan(matrix.data)).any():
+            matrix.data[unrated] = rated.mean(dtype=float) if len(rated) else 1
+    return split
 
 
 def describe(options: DataOptions) -> dict[str, Any]:
     """The data as read, before any split. `notes` says the same in lines to print."""
-    return _facts(*_read(options, with_val=True))
+    return _facts(*_read(options, with_val=True), options)
 
 
 def describe_and_load(options: DataOptions) -> tuple[dict[str, Any], Loaded]:
-    """Both, from one reading."""
+    """Both, from one reading. Unrated pairs stay NaN, so that they are written as such."""
     name, parts = _read(options, with_val=True)
     used = {part: each for part, each in parts.items() if options.validation or part != "val"}
-    return _facts(name, parts), _prepare(name, used, options)
+    return _facts(name, parts, options), _prepare(name, used, options)
 
 
 def _prepare(name: str, parts: _Parts, options: DataOptions) -> Loaded:
-    notes = _reading_notes(parts)
+    notes = _reading_notes(parts, options)
     kept = apply_filters({part: pairs for part, (pairs, _) in parts.items()}, options, notes)
     train, val, test, how = _divide(kept, options)
     split, counts = assemble(train, val, test, options.seed)
@@ -74,10 +91,11 @@ def _prepare(name: str, parts: _Parts, options: DataOptions) -> Loaded:
                 f"{name} leaves no {part} pairs: users need items beyond those in train. "
                 f"Check the columns and the split. {' '.join(notes)}"
             )
-    return Loaded(split, name, notes)
+    late = (each for part, each in (("val", val), ("test", test)) if counts[part]["unseen_users"])
+    return Loaded(split, name, notes, tuple(late))
 
 
-def _facts(name: str, parts: _Parts) -> dict[str, Any]:
+def _facts(name: str, parts: _Parts, options: DataOptions) -> dict[str, Any]:
     sets = [pairs for pairs, _ in parts.values()]
     users = np.array(list({user for pairs in sets for user in pairs.users}), object)
     items = np.array(list({item for pairs in sets for item in pairs.items}), object)
@@ -102,12 +120,12 @@ def _facts(name: str, parts: _Parts) -> dict[str, Any]:
             part: asdict(reading) | {"interactions": len(pairs)}
             for part, (pairs, reading) in parts.items()
         },
-        "notes": _reading_notes(parts),
+        "notes": _reading_notes(parts, options),
     }
 
 
-def _read(options: DataOptions, with_val: bool) -> tuple[str, _Parts]:
-    files = find_files(options.data)
+def _read(options: DataOptions, with_val: bool, for_ratings: bool = False) -> tuple[str, _Parts]:
+    files = find_files(options.data, options.rules)
     if files is None:
         if options.split_by not in (None, "random"):
             raise no_times(options.data)
@@ -120,7 +138,12 @@ def _read(options: DataOptions, with_val: bool) -> tuple[str, _Parts]:
             # Times are read only from a file that will be cut.
             cut = part == "all" or (part == "train" and options.validation and "val" not in files)
             asked = options if cut else options.model_copy(update={"split_by": "random"})
-            parts[part] = read_interactions(path, asked)
+            pairs, reading = read_interactions(path, asked, for_ratings)
+            if "train" in parts and options.rules > 1:
+                train = parts["train"][0]
+                users, items = respelt(pairs.users, train.users), respelt(pairs.items, train.items)
+                pairs = replace(pairs, users=users, items=items)
+            parts[part] = pairs, reading
         if part == "train":
             # Held-out files are often too short to show their layout.
             layout = "lists" if parts[part][1].format == "adjacency lists" else "rows"
@@ -175,13 +198,13 @@ def _like_train(parts: dict[str, Interactions], part: str) -> Interactions:
 
 
 def _rating_range(sets: list[Interactions]) -> list[float] | None:
-    ratings = [pairs.rating for pairs in sets if pairs.rating is not None]
+    ratings = [x.rating for x in sets if x.rating is not None and not np.isnan(x.rating).all()]
     if not ratings:
         return None
-    return [float(str(min(map(np.min, ratings)))), float(str(max(map(np.max, ratings))))]
+    return [float(str(min(map(np.nanmin, ratings)))), float(str(max(map(np.nanmax, ratings))))]
 
 
-def _reading_notes(parts: _Parts) -> list[str]:
+def _reading_notes(parts: _Parts, options: DataOptions) -> list[str]:
     notes, last_layout = [], None
     for pairs, reading in parts.values():
         span = _rating_range([pairs])
@@ -197,14 +220,24 @@ def _reading_notes(parts: _Parts) -> list[str]:
             counts = ", ".join(f"{count:,} {reason}" for reason, count in reading.dropped.items())
             notes.append(f"  Rows dropped: {counts}.")
         if reading.first_incomplete:
-            keep = " or rating (--columns rating= ignores ratings)" if span else ""
-            notes.append(f"  First row that lacks a user, item{keep}: {reading.first_incomplete}.")
+            notes.append(f"  First row that is incomplete: {reading.first_incomplete}.")
+        if reading.disliked:
+            notes.append(
+                f"  Dropped {reading.disliked:,} pairs with a negative rating, as dislikes. "
+                "--min-rating sets another threshold."
+            )
+        if pairs.rating is not None and (unrated := np.isnan(pairs.rating).sum()):
+            notes.append(f"  Interactions without a rating, which count for ranking: {unrated:,}.")
         if pairs.time is not None and (untimed := np.isneginf(pairs.time).sum()):
             notes.append(f"  Interactions without a time, which count as the oldest: {untimed:,}.")
         if reading.merged:
             kept = "latest" if "time" in reading.columns else "mean"
             rule = f", keeping the {kept} rating" if span else ""
+            if pairs.time is not None and options.rules > 1:
+                rule = f", keeping its first time{' and rating' * bool(span)}"
             notes.append(f"  Rows merged: {reading.merged:,} that repeat a pair{rule}.")
+    if unread := unread_files(options.data, (Path(each.file) for _, each in parts.values())):
+        notes.append(f"  Not read: {', '.join(unread[:8])}{', ...' * (len(unread) > 8)}")
     return notes + _id_notes([pairs for pairs, _ in parts.values()])
 
 

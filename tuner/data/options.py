@@ -2,7 +2,7 @@
 
 import math
 import os
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -11,6 +11,7 @@ from tuner.errors import InputError
 MAX_FILE_BYTES = 2 * 2**30
 MAX_ROWS = 100_000_000
 LEAVE_ONE_OUT = "leave-one-out"
+RULES = 2  # raised when a correction changes results; tuner/search/corrections.py lists them
 
 
 class DataOptions(BaseModel):
@@ -58,6 +59,8 @@ class DataOptions(BaseModel):
     dates: Literal["day-first", "month-first"] | None = Field(
         default=None, description="How to read 01/02/2024: day-first or month-first."
     )
+    # No flag: a stored run keeps the version that it was made under.
+    rules: Annotated[int, "hidden"] = Field(default=RULES, ge=1, le=RULES)
 
     @property
     def core(self) -> tuple[int, int]:

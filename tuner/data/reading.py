@@ -4,7 +4,7 @@ import csv
 import glob
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,8 +15,8 @@ import duckdb
 from tuner.data.columns import INTERACTIONS, Schema, assign_roles, parse_columns
 from tuner.data.options import MAX_FILE_BYTES, MAX_ROWS, DataOptions
 from tuner.data.table import Table
-from tuner.data.text import SEPARATORS, Shape, TextFile, find_shape
-from tuner.errors import InputError
+from tuner.data.text import SEPARATORS, TITLE_ROWS, Shape, TextFile, find_shape
+from tuner.errors import InputError, SearchError
 
 _NO_DOWNLOADS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -26,6 +26,7 @@ _NO_DOWNLOADS: dict[str, Any] = {
 # With an unused `nullstr` empty fields stay empty, so NULL marks a row that ends early.
 _LENIENT = "strict_mode=false, null_padding=true, parallel=false"
 _SPARE_COLUMNS = 3
+_EXACT_BITS = {"FLOAT": 24, "DOUBLE": 53}
 _TOO_LARGE = "Keep a sample of the users, or a shorter period."
 
 
@@ -34,14 +35,16 @@ def _literal(text: str) -> str:
 
 
 @contextmanager
-def open_table(path: Path, schema: Schema, options: DataOptions | None = None) -> Iterator[Table]:
-    """Read a file of any format, telling them apart by content."""
+def open_table(
+    path: Path, schema: Schema, options: DataOptions | None = None, known: Container[str] = ()
+) -> Iterator[Table]:
+    """Read a file of any format, telling them apart by content. `known` ids are never titles."""
     options = options or DataOptions()
     try:
         with ExitStack() as stack, duckdb.connect(config=_NO_DOWNLOADS) as db:
             db.execute("set enable_progress_bar = false")
             table = Table(path, schema, db)
-            _fill(table, options, stack)
+            _fill(table, options, known, stack)
             _check(table)
             yield table
     except UnicodeError as error:
@@ -55,7 +58,9 @@ def open_table(path: Path, schema: Schema, options: DataOptions | None = None) -
         raise InputError(f"{path} is a damaged gzip file: {error}. Fetch it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (duckdb.InvalidInputException, duckdb.IOException) as error:
+    except (duckdb.OutOfMemoryException, MemoryError) as error:
+        raise SearchError(f"There is too little memory to read {path}. {_TOO_LARGE}") from error
+    except duckdb.Error as error:
         # Only the first line: the rest quotes the record, which may be private.
         reason = str(error).splitlines()[0]
         raise InputError(f"Cannot read {path}: {reason[:300]} Correct the file.") from error
@@ -66,9 +71,11 @@ def _not_text(path: Path, schema: Schema, encoding: str) -> InputError:
     return InputError(f"{path} is not {encoding} text. Save it as UTF-8{flag}.")
 
 
-def _fill(table: Table, options: DataOptions, stack: ExitStack) -> None:
+def _fill(table: Table, options: DataOptions, known: Container[str], stack: ExitStack) -> None:
     """`stack` keeps a text copy of the file for as long as its lines may need naming."""
     path, chosen = table.path, parse_columns(options.columns)
+    if options.rules == 1 and table.schema is INTERACTIONS:
+        chosen["label"] = None
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise InputError(
             f"{path} is {size / 2**30:.1f} GiB; the limit is {MAX_FILE_BYTES // 2**30} GiB a file. "
@@ -85,9 +92,14 @@ def _fill(table: Table, options: DataOptions, stack: ExitStack) -> None:
         table.format = "Parquet"
         source = f"read_parquet({_source(path)})"
         _limit_rows(path, table.db.execute(f"select count(*) from {source}").fetchall()[0][0])
-        _fill_named(table, chosen, source, table.db.sql(f"from {source}").columns)
+        relation = table.db.sql(f"from {source}")
+        _fill_named(table, chosen, source, relation.columns)
+        if options.rules > 1:
+            _refuse_inexact_ids(table, dict(zip(relation.columns, relation.types, strict=True)))
         return
     file = TextFile(path, magic[:2] == b"\x1f\x8b")
+    if options.rules > 1 and not is_workbook and (file.gzipped or size > MAX_ROWS):
+        _limit_text(file)
     if is_workbook or options.encoding != "utf-8":
         copy = Path(stack.enter_context(TemporaryDirectory(prefix="tuner-")), "table")
         if is_workbook:
@@ -96,9 +108,33 @@ def _fill(table: Table, options: DataOptions, stack: ExitStack) -> None:
             file = TextFile(copy, sheet=save_sheet(path, options.sheet, table.schema, copy))
         else:
             file = file.as_utf8(options.encoding, copy)
-    _fill_text(table, file, chosen, options)
+    _fill_text(table, file, chosen, options, known)
     if file.sheet:
         table.format = f"sheet {file.sheet!r} of a workbook"
+
+
+def _limit_text(file: TextFile) -> None:
+    """Before any row is stored: a small gzip can unpack to more than memory holds."""
+    size = lines = 0
+    for block in file.blocks():
+        size, lines = size + len(block), lines + (block.count(b"\n") or block.count(b"\r"))
+        _limit_rows(file.path, lines - TITLE_ROWS)
+        if size > MAX_FILE_BYTES:
+            raise InputError(
+                f"{file.path} unpacks to more than {MAX_FILE_BYTES // 2**30} GiB, the limit for a "
+                f"file. Keep only the columns that are needed, or a sample of the users."
+            )
+
+
+def _refuse_inexact_ids(table: Table, types: dict[str, Any]) -> None:
+    for role in {"user", "item"} & table.columns.keys():
+        if bits := _EXACT_BITS.get(str(types[table.columns[role]])):
+            table.refuse(
+                f"abs(try_cast(nullif(\"{role}\", 'nan') as double)) >= {2**bits}",
+                role,
+                f"the {role} {{}} is a float too long to be exact, which merges different ids. "
+                "Store the column as text or as integers.",
+            )
 
 
 def _source(path: Path) -> str:
@@ -106,7 +142,11 @@ def _source(path: Path) -> str:
 
 
 def _fill_text(
-    table: Table, file: TextFile, chosen: dict[str, str | int | None], asked: DataOptions
+    table: Table,
+    file: TextFile,
+    chosen: dict[str, str | int | None],
+    asked: DataOptions,
+    known: Container[str],
 ) -> None:
     path, schema = table.path, table.schema
     name = f"{_source(file.path)}, compression='{'gzip' if file.gzipped else 'none'}'"
@@ -115,19 +155,24 @@ def _fill_text(
         raise _not_text(path, schema, asked.encoding)
     if _is_json(lines):
         table.format = "JSON"
-        keys = table.db.sql(f"from read_json({name}, records=true, maximum_depth=1)").columns
+        # Without the last two, records whose keys vary would be taken for one map.
+        flat = "maximum_depth=1, map_inference_threshold=-1, field_appearance_threshold=0"
+        keys = table.db.sql(f"from read_json({name}, records=true, {flat})").columns
         as_text = ", ".join(f"{_literal(key)}: 'varchar'" for key in keys)
         source = f"read_json({name}, records=true, columns={{{as_text}}})"
         _fill_named(table, chosen, source, keys)
         return
     given = [column for column in chosen.values() if isinstance(column, str)]
     layout = asked.layout or ("rows" if chosen else None)
-    shape = find_shape(path, lines, schema, given, layout, "\t" if file.sheet else None)
+    separator = "\t" if file.sheet else None
+    shape = find_shape(path, lines, schema, given, layout, separator, known, asked.rules)
     table.text = file, shape
     if shape.titles:
         table.dropped["title"] = shape.titles
     options = f"{name}, auto_detect=false, header=false, nullstr='\x02'"
     if shape.lists:
+        if file.gzipped or file.path.stat().st_size > MAX_ROWS:  # here each item is a row
+            _limit_rows(path, sum(each.count(b" ") + each.count(b"\t") for each in file.blocks()))
         _fill_lists(table, shape, options)
     else:
         roles = assign_roles(path, schema, chosen, shape.header, shape.sample, shape.width)
@@ -253,6 +298,6 @@ def _check(table: Table) -> None:
             role,
             f"the {role} runs over several lines. Close its quote.",
         )
-    for role in [role for role in table.schema.optional if role in table.columns]:
+    for role in [role for role in table.columns if role not in table.schema.required]:
         if not table.one(f"""select 1 from rows where "{role}" != '' limit 1"""):
             table.ignored.append(table.columns.pop(role))

@@ -1,10 +1,12 @@
 """From the value of `--data` to the files that it means."""
 
 import re
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
 from tuner.data.datasets import DATASETS, fetch
+from tuner.data.options import RULES
 from tuner.errors import InputError
 
 _PARTS = {
@@ -13,6 +15,7 @@ _PARTS = {
     "val": "val",
     "valid": "val",
     "validation": "val",
+    "dev": "dev",  # validation too, where no other file is
     "test": "test",
 }
 # train.tsv, test.txt.gz, shop.valid.inter, u1.base
@@ -23,8 +26,24 @@ _PART_FILE = re.compile(
 )
 
 
-def find_files(data: str) -> dict[str, Path] | None:
+def find_files(data: str, rules: int = RULES) -> dict[str, Path] | None:
     """Files by part (train, val, test), or one file as `all`, or None for the demo."""
+    files = _find(data)
+    if files and (dev := files.pop("dev", None)) and rules > 1:
+        files.setdefault("val", dev)
+    return files and {
+        part: files[part] for part in ("all", "train", "val", "test") if part in files
+    }
+
+
+def unread_files(data: str, files: Iterable[Path]) -> list[str]:
+    """The names of a ready split's other files."""
+    folder, read = Path(data).expanduser(), {file.name for file in files}
+    names = (file.name for file in folder.iterdir() if file.is_file()) if folder.is_dir() else ()
+    return sorted(name for name in names if name not in read and not name.startswith("."))
+
+
+def _find(data: str) -> dict[str, Path] | None:
     path = Path(data).expanduser()
     try:
         if data and path.is_dir():
@@ -34,7 +53,7 @@ def find_files(data: str) -> dict[str, Path] | None:
         if data.partition(":")[0] == "demo":
             return None
         if data in DATASETS:
-            return find_files(str(fetch(data)))
+            return _find(str(fetch(data)))
         if path.name and path.parent.is_dir() and (files := _splits(path.parent).get(path.name)):
             return _one_each(path, files)
     except OSError as error:
@@ -81,4 +100,4 @@ def _one_each(source: Path, parts: dict[str, list[Path]]) -> dict[str, Path]:
         if len(files) > 1:
             names = ", ".join(file.name for file in files)
             raise InputError(f"{source} has several {part} files: {names}. Keep one there.")
-    return {part: parts[part][0] for part in ("train", "val", "test") if part in parts}
+    return {part: files[0] for part, files in parts.items()}

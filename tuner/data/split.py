@@ -25,3 +25,13 @@ class Split:
     items: np.ndarray
     has_ratings: bool
     fingerprint: str
+
+    def masks(self, part: str | None, protocol: str) -> list[csr_array]:
+        """What lists leave out when scored on "val" or "test", or with None when served."""
+        held = {None: [self.val, self.test], "test": [self.val] * (protocol != "audit"), "val": []}
+        return [self.train, *(each[:, : self.train.shape[1]] for each in held[part] if each.nnz)]
+
+
+def disliked(ratings: np.ndarray, flag: bool) -> np.ndarray:
+    """Ratings below zero, and zero too where they are a `flag` of -1, 0 or 1 and no scale."""
+    return ratings <= 0 if flag else ratings < 0

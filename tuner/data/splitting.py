@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable
-from itertools import repeat
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from tuner.data.ids import positions
 from tuner.data.interactions import Interactions
 from tuner.data.split import Split
 
@@ -75,14 +76,6 @@ def hold_out_tenth(
     return split_per_user(train, 0.1, 0.0, seed, _TENTH_STREAM)[:2]
 
 
-def positions(ids: Iterable[str], among: np.ndarray) -> np.ndarray:
-    """Each id's index in `among`, or -1."""
-    if ids is among:
-        return np.arange(len(among), dtype=np.int32)
-    index = dict(zip(among.tolist(), range(len(among)), strict=True))
-    return np.fromiter(map(index.get, ids, repeat(-1)), np.int32)
-
-
 def _used(ids: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.bincount(codes, minlength=len(ids)) > 0
 
@@ -133,6 +126,28 @@ def assemble(
     return Split(matrices[0], matrices[1], matrices[2], users, items, rated, fingerprint), counts
 
 
+def reunited(split: Split, held_out: Iterable[Interactions], seed: int) -> Split:
+    """Every pair in train. Users whom train lacked follow the others, with their `held_out`."""
+    parts = [matrix.tocoo() for matrix in (split.train, split.val, split.test)]
+    pairs = [(part.row, part.col, part.data) for part in parts]
+    users, items = split.users, split.items
+    for part in held_out:
+        late = part.where(positions(part.users, split.users)[part.user] < 0).compact()
+        users = np.concatenate([users, late.users[positions(late.users, users) < 0]])
+        items = np.concatenate([items, late.items[positions(late.items, items) < 0]])
+        values = np.ones(len(late), np.float32) if late.rating is None else late.rating
+        row, column = positions(late.users, users), positions(late.items, items)
+        pairs.append((row[late.user], column[late.item], values))
+    rows, columns, values = map(np.concatenate, zip(*pairs, strict=True))
+    first = np.unique(pair_keys(rows, columns), return_index=True)[1]  # files may overlap
+    # Equal scores go to the lower index, so the new items must not all come last.
+    place = np.random.default_rng(seed).permutation(len(items)).astype(np.int32)
+    train = _csr(rows[first], place[columns[first]], values[first], (len(users), len(items)))
+    nothing = csr_array(train.shape, dtype=np.float32)
+    items = items[place.argsort()]
+    return replace(split, train=train, val=nothing, test=nothing, users=users, items=items)
+
+
 def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """One integer for each pair."""
     return (rows.astype(np.int64) << 32) | columns
@@ -147,8 +162,7 @@ def is_among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _csr(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
 ) -> csr_array:
-    starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=shape[0]))])
-    matrix = csr_array((values, columns, starts.astype(np.int32)), shape=shape)
+    matrix = csr_array((values, (rows, columns)), shape=shape)
     matrix.sort_indices()
     return matrix
 

@@ -90,8 +90,10 @@ class Table:
         codes[found["at"]] = found["code"]
         return self.array("select id from ids order by code"), codes[codes >= 0]
 
-    def numbers(self, role: str, limit: float = float(np.finfo(np.float32).max)) -> np.ndarray:
-        """A column of numbers with a decimal point or comma."""
+    def numbers(
+        self, role: str, limit: float = float(np.finfo(np.float32).max), missing: str = "false"
+    ) -> np.ndarray:
+        """A column of numbers with a decimal point or comma; NaN in rows that are `missing`."""
         value = f'try_cast("{role}" as double)'
         if (
             np.abs(values := self.array(f"select coalesce({value}, 'nan') from rows")) <= limit
@@ -108,8 +110,8 @@ class Table:
                 "Write numbers with a decimal point and no grouping.",
             )
         self.refuse(
-            f"not coalesce(abs({value}) <= {limit}, false)",
+            f"not coalesce(abs({value}) <= {limit}, false) and not {missing}",
             role,
             f"the {role} {{}} is not a finite number. Correct or remove the row.",
         )
-        return self.array(f"select {value} from rows")
+        return self.array(f"select coalesce({value}, 'nan') from rows")

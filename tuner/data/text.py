@@ -2,16 +2,17 @@
 
 import csv
 import gzip
+import io
 import re
 import shutil
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TextIO
 
-from tuner.data.columns import INTERACTIONS, NUMBER, TIME, Schema, mostly
+from tuner.data.columns import INTERACTIONS, NUMBER, TIME, Schema, is_plainly_header, mostly
 from tuner.errors import InputError
 
 SEPARATORS = {
@@ -23,6 +24,7 @@ SEPARATORS = {
     " ": "spaces",
 }
 _SAMPLE_CHARACTERS = 200_000
+_LONGEST_SAMPLED_LINE = 2**24  # a file may be one line
 _VOTING_LINES, _VOTING_CHARACTERS = 200, 50_000
 TITLE_ROWS = 50
 _WITH_DIGITS = re.compile(r".*\d.*")
@@ -48,7 +50,13 @@ class TextFile:
 
     def first_lines(self) -> list[str]:
         with self.open() as file:
-            return file.readlines(_SAMPLE_CHARACTERS)
+            sample = file.read(_SAMPLE_CHARACTERS) + file.readline(_LONGEST_SAMPLED_LINE)
+        return io.StringIO(sample).readlines()
+
+    def blocks(self) -> Iterator[bytes]:
+        """The content, unpacked."""
+        with gzip.open(self.path) if self.gzipped else self.path.open("rb") as file:
+            yield from iter(lambda: file.read(2**22), b"")
 
     def check_quotes(self, separator: str) -> None:
         """Raise `csv.Error` with the line of a stray or unclosed quote."""
@@ -99,12 +107,21 @@ def find_shape(
     schema: Schema,
     names: Sequence[str],
     layout: str | None,
-    separator: str | None = None,
+    separator: str | None,
+    known: Container[str],
+    rules: int,
 ) -> Shape:
-    """`names` are header names that the user gave; `layout` is the flag of that name."""
-    separator = " " if layout == "lists" else separator or _find_separator(lines, schema)
+    """`names` are header names that the user gave; `layout` is the flag of that name.
+
+    A line that is one of the `known` ids is data, whatever it looks like.
+    """
+    voters = [line for line in lines if line.strip() not in known]
+    separator = " " if layout == "lists" else separator or _find_separator(voters, schema)
     rows = [cells for _, cells in records(lines, separator)]
-    start, has_header = _find_start(rows, schema, names)
+    if rules > 1 and len(schema.roles) == 1 and _commonest(map(len, rows)) == 1:
+        start, has_header = _find_first_id(rows, schema, known)
+    else:
+        start, has_header = _find_start(rows, schema, names, rules)
     skip = start + has_header
     sample = [cells for cells in rows[skip:] if any(cells)]
     if not sample:
@@ -143,7 +160,22 @@ def _find_separator(lines: list[str], schema: Schema) -> str:
     return max(votes, key=votes.__getitem__, default="\t" if len(schema.roles) == 1 else " ")
 
 
-def _find_start(rows: list[list[str]], schema: Schema, names: Sequence[str]) -> tuple[int, bool]:
+def _find_first_id(
+    rows: list[list[str]], schema: Schema, known: Container[str]
+) -> tuple[int, bool]:
+    """The same as `_find_start` for a single column, where most titles could be ids too."""
+    top = list(takewhile(lambda text: text not in known, (cells[0] for cells in rows[:TITLE_ROWS])))
+    for index, text in enumerate(top[:5]):
+        titled = all(not above or " " in above for above in top[:index])
+        if schema.roles_named([text]) and (titled or is_plainly_header(text)):
+            return index, True
+    comments = takewhile(lambda text: not text or (text.startswith("#") and " " in text), top)
+    return len(list(comments)), False
+
+
+def _find_start(
+    rows: list[list[str]], schema: Schema, names: Sequence[str], rules: int
+) -> tuple[int, bool]:
     """The table's first row, and whether that is a header."""
     filled = [cells for cells in rows[: TITLE_ROWS + _VOTING_LINES] if any(cells)]
     width = _commonest(map(len, filled))
@@ -157,7 +189,8 @@ def _find_start(rows: list[list[str]], schema: Schema, names: Sequence[str]) -> 
     numbered = mostly(NUMBER, filled, 0)
     for index, cells in enumerate(rows):
         count = sum(map(bool, cells))
-        if count == 0 or (cells[0].startswith("#") and (count != usual or _wordy(cells[0]))):
+        prose = _wordy(cells[0]) and (rules == 1 or cells[0] == "#" or " " in cells[0])
+        if count == 0 or (cells[0].startswith("#") and (count != usual or prose)):
             continue
         lone = count == 1 < usual
         if lone or (count != usual and (" " in cells[0] or (numbered and _wordy(cells[0])))):

@@ -2,14 +2,14 @@
 
 import gzip
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tuner.data.split import Split
 from tuner.errors import InputError
+from tuner.outputs import staged, whole
 
 _BLOCK_ROWS = 200_000
 _PLAIN_ID = re.compile(r"[\w-]*\d[\w-]*")
@@ -20,22 +20,23 @@ _FORMULA = re.compile(r"[=@]|[-+](?![\d.]*$)")
 def write_split(split: Split, folder: str | Path) -> list[Path]:
     """Write train.tsv, val.tsv (unless empty) and test.tsv: user, item and any rating."""
     folder = Path(folder)
-    parts = {"train.tsv": split.train, "val.tsv": split.val, "test.tsv": split.test}
-    with _writing(folder):
-        for name in parts:
-            if (folder / name).exists():
-                raise InputError(f"{folder / name} already exists. Choose another folder.")
-        users, items = _quoted(split.users), _quoted(split.items)
+    # Train comes last, as without it a folder is no split.
+    parts = {"test.tsv": split.test, "val.tsv": split.val, "train.tsv": split.train}
+    for name in reversed(parts):
+        if (folder / name).exists():
+            raise InputError(f"{folder / name} already exists. Choose another folder.")
+    parts = {name: matrix for name, matrix in parts.items() if matrix.nnz}
+    users, items = _quoted(split.users), _quoted(split.items)
+    with staged(folder, *parts) as scratch:
         for name, matrix in parts.items():
-            if matrix.nnz:
-                pairs = matrix.tocoo()
-                columns = [users[pairs.row], items[pairs.col], pairs.data]
-                # Other systems expect no header, so add one only if the first row may pass for it.
-                plain = all(_PLAIN_ID.fullmatch(column[0]) for column in columns[:2])
-                width = 2 + split.has_ratings
-                header = None if plain else ("user", "item", "rating")[:width]
-                _write(folder / name, header, columns[:width])
-    return [folder / name for name, matrix in parts.items() if matrix.nnz]
+            pairs = matrix.tocoo()
+            columns = [users[pairs.row], items[pairs.col], pairs.data]
+            # Other systems expect no header, so add one only if the file may be misread without.
+            plain = all(_PLAIN_ID.fullmatch(column[0]) for column in columns[:2])
+            plain, width = plain and not np.isnan(pairs.data).any(), 2 + split.has_ratings
+            header = None if plain else ("user", "item", "rating")[:width]
+            _write(scratch / name, [], header, columns[:width])
+    return [folder / name for name in reversed(parts)]
 
 
 def write_recs(path: str | Path, split: Split, items: np.ndarray, scores: np.ndarray) -> None:
@@ -47,16 +48,8 @@ def write_recs(path: str | Path, split: Split, items: np.ndarray, scores: np.nda
         _quoted(split.items, for_spreadsheet)[items[user, rank]],
         scores[user, rank],
     ]
-    with _writing(Path(path)):
-        _write(Path(path), ("user", "item", "score"), columns)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    with whole(Path(path)) as part:
+        _write(part, Path(path).suffixes, ("user", "item", "score"), columns)
 
 
 def _quoted(ids: np.ndarray, for_spreadsheet: bool = False) -> np.ndarray:
@@ -68,10 +61,11 @@ def _quoted(ids: np.ndarray, for_spreadsheet: bool = False) -> np.ndarray:
     return np.array(quoted, object)
 
 
-def _write(path: Path, header: Sequence[str] | None, columns: Sequence[np.ndarray]) -> None:
-    separator = "," if ".csv" in path.suffixes else "\t"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    opener = gzip.open if path.suffix == ".gz" else open
+def _write(
+    path: Path, suffixes: list[str], header: Sequence[str] | None, columns: Sequence[np.ndarray]
+) -> None:
+    separator = "," if ".csv" in suffixes else "\t"
+    opener = gzip.open if suffixes[-1:] == [".gz"] else open
     with opener(path, "wt", encoding="utf-8", newline="") as file:
         if header:
             file.write(separator.join(header) + "\n")

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import math
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tuner import machine, single
+from tuner import machine, plugins, single
 from tuner.errors import InputError, SearchError
 from tuner.export import saved
 from tuner.export.choice import choose, conditions_of
 from tuner.export.options import ExportSettings
+from tuner.outputs import EXPORT_FILES, is_free, staged
 from tuner.search.record import BASELINE, Row
 from tuner.search.space import Space
 from tuner_models.base import Context, Model, Shape
 
 if TYPE_CHECKING:
+    from tuner.data import Loaded
     from tuner.search.goal import Constraint
     from tuner.search.stored import Stored
     from tuner.search.task import Task
@@ -37,20 +37,24 @@ def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None
     conditions = conditions_of(asked.require, settings.k)
     row = choose(stored.result, conditions, asked.trial, asked.point)
     conditions = list(dict.fromkeys([*conditions, *stored.result.goal.constraints]))
-    model, task = _model(stored, row), _same_task(stored, settings)
+    model, (loaded, task) = _model(stored, row, asked.refit), _same_task(stored, settings)
+    for line in stored.corrections:
+        say(line)
 
     from tuner.export import checking, retraining
     from tuner.export.recommender import load
 
     if asked.refit:
-        task = retraining.on_all_data(task, settings)
+        task = retraining.on_all_data(loaded, task, settings)
+    elif loaded.late:
+        say("Users who appear only after train are unknown to this export. --refit includes them.")
     machine.check_memory(row.trial.model, model, Shape.of(task.split.train))
-    device = single.choose_device(asked.device or settings.device)
+    device = single.choose_device(asked.device or settings.device, say)
     # The number of threads can change the order of a sum, and so a tie in a list.
     threads = machine.cores() if asked.refit else min(settings.cpus_per_trial, machine.cores())
     ctx = Context(device, settings.seed, threads, cache=machine.shared_work())
     about = _about(stored, settings, row, model, conditions) | {"refit": asked.refit}
-    with _filling(asked.out) as scratch:
+    with staged(asked.out, *EXPORT_FILES) as scratch:
         say(f"Training {describe(about)}, on {'all the data' if asked.refit else 'train'}")
         try:
             contents = retraining.retrain(model, task, ctx, row.point, conditions, about)
@@ -61,6 +65,7 @@ def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None
         written = load(scratch)
         about = written.about | checking.check(written, task, conditions)
         saved.write_about(scratch, about)
+        _check_empty(asked.out)  # another export may have taken the folder meanwhile
     return about
 
 
@@ -72,16 +77,18 @@ def describe(about: Mapping[str, Any]) -> str:
     )
 
 
-def _model(stored: Stored, row: Row) -> Model:
+def _model(stored: Stored, row: Row, refit: bool) -> Model:
     trial = row.trial
     spaces = [Space.of(trial.model)] if trial.number == BASELINE else stored.spaces
     (space,) = [space for space in spaces if space.name == trial.model]
+    if refit:  # which has no recorded values to show a change by
+        plugins.check_unchanged(stored.record, {space.name: space.source})
     return space.build({key: v for key, v in trial.params.items() if key not in space.fixed})
 
 
-def _same_task(stored: Stored, settings: SearchSettings) -> Task:
+def _same_task(stored: Stored, settings: SearchSettings) -> tuple[Loaded, Task]:
     try:
-        _, task = single.load_task(settings, stored.result.goal.metrics)
+        loaded, task = single.load_task(settings, stored.result.goal.metrics)
     except InputError as error:
         raise InputError(
             f"{error} An export reads the run's inputs again; --data, --groups and --tail say "
@@ -99,7 +106,7 @@ def _same_task(stored: Stored, settings: SearchSettings) -> Task:
                 f"--{name} {getattr(settings, name)} is not the file that this run searched with. "
                 f"Give the original with --{name}, or search again."
             )
-    return task
+    return loaded, task
 
 
 def _about(
@@ -136,25 +143,5 @@ def _about(
 
 
 def _check_empty(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if not is_free(out):
         raise InputError(f"--out {out} exists, and nothing is overwritten. Name a new folder.")
-
-
-@contextmanager
-def _filling(out: Path) -> Iterator[Path]:
-    """A scratch folder whose files move to `out` if all goes well, export.json last."""
-    _check_empty(out)
-    was_there = out.exists()
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix="unfinished-", dir=out)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another place.") from None
-    try:
-        with scratch:
-            yield Path(scratch.name)
-            for name in reversed(saved.FILES):
-                Path(scratch.name, name).replace(out / name)
-    finally:
-        if not was_there and not any(out.iterdir()):
-            out.rmdir()

@@ -1,5 +1,6 @@
 """An export as an MLflow model, with the code that it needs and no pickle."""
 
+import json
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 import tuner
 import tuner_metrics
 import tuner_models
+from tuner.data.ids import WHOLE_NUMBER
 from tuner.errors import SearchError
-from tuner.search.mirror import Store, silence_mlflow, without_secrets
+from tuner.export import saved
+from tuner.search.store import Store, without_secrets
 
 # What loading imports. The model carries tuner's own code, so no index is asked for that.
 REQUIREMENTS = (
     "lazy-loader",
+    "llvmlite",
     "numba",
     "numpy",
     "pandas",
@@ -31,7 +35,7 @@ def log_model(folder: Path, about: dict[str, Any]) -> str:
     os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
     os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
     try:
-        return _log(folder, about, store.uri)
+        return _log(folder, about, store)
     except Exception as error:
         raise SearchError(
             f"The export in {folder} is whole, but MLflow at "
@@ -40,19 +44,21 @@ def log_model(folder: Path, about: dict[str, Any]) -> str:
         ) from None
 
 
-def _log(folder: Path, about: dict[str, Any], uri: str) -> str:
+def _log(folder: Path, about: dict[str, Any], store: Store) -> str:
     import mlflow
     import pandas as pd
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
-    from mlflow.types.schema import Array, DataType
+    from mlflow.types.schema import AnyType, Array, DataType
 
-    from tuner.search.tracking import EXPERIMENT
-
-    silence_mlflow()
-    mlflow.set_tracking_uri(uri)
-    mlflow.set_experiment(EXPERIMENT)
-    user = ColSpec("string", "user")
+    _, experiment = store.open()
+    store.allow_uploads()
+    mlflow.set_tracking_uri(store.uri)
+    mlflow.set_experiment(experiment_id=experiment)
+    # MLflow refuses integers in a string column, and in any other reads 007 from a CSV as 7.
+    users = json.loads((folder / saved.IDS).read_bytes())["users"]
+    numbered = all(map(WHOLE_NUMBER.fullmatch, users))
+    asked, user = ColSpec(AnyType() if numbered else "string", "user"), ColSpec("string", "user")
     lists = ColSpec(Array(DataType.string), "items"), ColSpec(Array(DataType.double), "scores")
     chosen = {name: about[name] for name in ("model", "trial", "point", "epoch", "strength")}
     return mlflow.pyfunc.log_model(
@@ -62,7 +68,7 @@ def _log(folder: Path, about: dict[str, Any], uri: str) -> str:
         code_paths=[package.__path__[0] for package in (tuner, tuner_models, tuner_metrics)],
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
         signature=ModelSignature(
-            Schema([user]),
+            Schema([asked]),
             Schema([user, ColSpec("boolean", "known"), *lists]),
             ParamSchema([ParamSpec("k", "long", about["length"])]),
         ),

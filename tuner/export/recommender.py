@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tuner.data.ids import index_of, look_up
 from tuner.errors import InputError
 from tuner.export import saved
 from tuner_metrics.population import item_degrees
@@ -70,7 +71,7 @@ class Recommender:
                 "model with a built-in scorer. Use `recommend`."
             )
         rows = self.rows(as_ids(users))
-        columns = np.array([self._column_of.get(item, -1) for item in as_ids(items)], np.int64)
+        columns = look_up(as_ids(items), self._column_of)
         if len(rows) != len(columns):
             raise InputError(f"{len(rows)} users and {len(columns)} items: give one item a user.")
         predicted = np.full(len(rows), np.nan, np.float32)
@@ -97,7 +98,7 @@ class Recommender:
 
     def rows(self, users: Iterable[str]) -> np.ndarray:
         """Each user's index in `users`, or -1."""
-        return np.array([self._row_of.get(user, -1) for user in users], np.int64)
+        return look_up(users, self._row_of)
 
     def lists(
         self, users: Sequence[str] | np.ndarray, k: int | None = None, part: Part = None
@@ -143,19 +144,17 @@ class Recommender:
 
     def _mask(self, part: Part) -> csr_array:
         if part not in self._masks:
-            split = self.split
-            masks_val = self.about["protocol"] != "audit"
-            held = {None: [split.val, split.test], "test": [split.val] * masks_val, "val": []}
-            self._masks[part] = sum((m[:, : len(self.items)] for m in held[part]), split.train)
+            train, *held = self.split.masks(part, self.about["protocol"])
+            self._masks[part] = sum(held, train)
         return self._masks[part]
 
     @cached_property
     def _row_of(self) -> dict[str, int]:
-        return {user: row for row, user in enumerate(self.users)}
+        return index_of(self.users)
 
     @cached_property
     def _column_of(self) -> dict[str, int]:
-        return {item: column for column, item in enumerate(self.items)}
+        return index_of(self.items)
 
     @cached_property
     def _degrees(self) -> np.ndarray:
@@ -167,7 +166,7 @@ class Recommender:
 
 
 def as_ids(values: Any) -> list[str]:
-    """Ids as the data's reader spells them: trimmed text, and 7 for 7.0."""
+    """Ids as trimmed text, with 7 for the float 7.0."""
     values = values.tolist() if hasattr(values, "tolist") else values
     values = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     if hasattr(values, "columns"):

@@ -1,15 +1,13 @@
 """Train a point again, and gather what serving it needs. A search keeps no fitted model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 
 from tuner import machine
-from tuner.data import read_tail
+from tuner.data import Loaded, read_groups, read_tail
 from tuner.export import exposure, shortlist
 from tuner.export.saved import Contents
 from tuner.search.goal import Constraint
@@ -66,21 +64,16 @@ def retrain(
     return Contents(about | serving, scorer, split, task.tail, bonuses)
 
 
-def on_all_data(task: Task, settings: SearchSettings) -> Task:
-    """Every pair in train, and every item in the catalogue. Users keep their groups."""
-    split = task.split
-    shape = len(split.users), len(split.items)
-    # Equal scores go to the lower index, so the new items must not all come last.
-    place = np.random.default_rng(settings.seed).permutation(shape[1]).astype(np.int32)
-    parts = [matrix.tocoo() for matrix in (split.train, split.val, split.test)]
-    rows, columns, values = (
-        np.concatenate([getattr(part, name) for part in parts]) for name in ("row", "col", "data")
-    )
-    train = csr_array((values, (rows, place[columns])), shape)
-    nothing = csr_array(shape, dtype=np.float32)
-    whole = replace(
-        split, train=train, val=nothing, test=nothing, items=split.items[place.argsort()]
-    )
-    tail = read_tail(settings.tail, whole) if settings.tail else None
+def on_all_data(loaded: Loaded, task: Task, settings: SearchSettings) -> Task:
+    """Every pair in train. Users keep their groups, and new ones have one if --groups names it."""
+    whole = loaded.whole(settings.seed)
+    groups = np.full(len(whole.users), -1)
+    if settings.groups and loaded.late:
+        names: list[str] = []
+        given = read_groups(settings.groups, whole, names=names)
+        numbers = {name.casefold(): at for at, name in enumerate(task.group_names)}
+        groups = np.array([*(numbers.get(name.casefold(), -1) for name in names), -1])[given]
+    groups[: len(task.groups)] = task.groups
+    tail = read_tail(settings.tail, whole, rules=task.rules) if settings.tail else None
     metrics = ("rmse",) * task.rates + (f"ndcg@{task.length}",)
-    return Task(whole, metrics, task.k, task.protocol, tail, task.groups)
+    return Task(whole, metrics, task.k, task.protocol, tail, groups, rules=task.rules)

@@ -6,9 +6,13 @@ import hashlib
 import json
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, Field
 
 from tuner.errors import InputError
+from tuner.outputs import EXPORT_FILES
+from tuner_metrics.base import MAX_CUTOFF
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,9 +21,28 @@ if TYPE_CHECKING:
     from tuner_models.scorers import Scorer
 
 FORMAT = 1
-ABOUT, IDS, SCORER, SERVING = "export.json", "ids.json", "scorer.safetensors", "serving.safetensors"
-FILES = (ABOUT, IDS, SCORER, SERVING)
+IDS, SCORER, SERVING, ABOUT = EXPORT_FILES
 PARTS = ("train", "val", "test")
+
+
+class _Data(BaseModel):
+    fingerprint: str
+    files: list[str]
+
+
+class _About(BaseModel, strict=True):
+    """What serving reads of export.json."""
+
+    model: str
+    data: _Data
+    k: int = Field(ge=1, le=MAX_CUTOFF)
+    length: int = Field(ge=1, le=MAX_CUTOFF)
+    longest: int = Field(ge=1, le=MAX_CUTOFF)
+    protocol: Literal["default", "audit"]
+    flat: bool
+    refit: bool
+    ratings: list[float] | None = Field(min_length=2, max_length=2)
+    sha256: dict[str, str]
 
 
 class Contents(NamedTuple):
@@ -44,7 +67,7 @@ def write(folder: Path, contents: Contents) -> None:
     (folder / SCORER).chmod((folder / SERVING).stat().st_mode)
     ids = {"users": split.users.tolist(), "items": split.items.tolist()}
     (folder / IDS).write_text(json.dumps(ids))
-    digests = {name: _digest(folder / name) for name in FILES if name != ABOUT}
+    digests = {name: _digest(folder / name) for name in (IDS, SCORER, SERVING)}
     write_about(folder, {"format": FORMAT, **contents.about, "sha256": digests})
 
 
@@ -57,6 +80,7 @@ def read_about(folder: Path) -> dict[str, Any]:
     try:
         about = json.loads((folder / ABOUT).read_bytes())
         if about["format"] == FORMAT:
+            _About.model_validate(about)
             return about
     except OSError as error:
         raise InputError(
@@ -76,7 +100,7 @@ def read(folder: Path) -> Contents:
     # The kernels trust their indices, so a cut or swapped file must not reach them.
     for name in IDS, SCORER, SERVING:
         path = folder / name
-        if not path.is_file() or _digest(path) != about.get("sha256", {}).get(name):
+        if not path.is_file() or _digest(path) != about["sha256"].get(name):
             raise _damaged(path)
 
     import numpy as np

@@ -61,6 +61,7 @@ def render(runs: Mapping[str, Stored], scene: Scene) -> str:
         failed=sum(len(result.having("failed")) for result in scene.results.values()),
         protocol=summary.protocol(first) | summary.glossary(scene),
         notes=summary.reading(first),
+        corrections={name: stored.corrections for name, stored in runs.items()},
         searches={name: summary.search(stored) for name, stored in runs.items()},
         ranges={name: summary.ranges(stored) for name, stored in runs.items()},
         payload=payload(runs, scene, numbers),

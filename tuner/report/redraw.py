@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from tuner.data.options import DataOptions
 from tuner.errors import InputError
-from tuner.outputs import write_whole
+from tuner.outputs import is_free, write_whole
 from tuner.search.stored import PAGE, open_run, read_settings
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class ReportSettings(BaseModel):
     )
 
 
-def report(settings: ReportSettings) -> list[Path]:
+def report(settings: ReportSettings, say: Callable[[str], None] = lambda line: None) -> list[Path]:
     """Write the page, then the files for papers, and list them in that order."""
     paths = _named(settings.run)
     own = settings.run[0] if len(paths) == 1 else None
@@ -48,6 +48,9 @@ def report(settings: ReportSettings) -> list[Path]:
     runs = {name: open_run(path) for name, path in paths.items()}
     _check_alike({stored.path: stored.record for stored in runs.values()})
     _check_measured(list(runs.values()))
+    for name, stored in runs.items():
+        for line in stored.corrections:
+            say(f"{name}: {line}")
     try:
         written = _write(runs, out)
         return written + _redraw(*runs.values()) if in_place else written
@@ -83,12 +86,11 @@ def _redraw(stored: Stored) -> list[Path]:
         return []
     picture = plots.front_png(stored.result, record["data"]["name"], record["settings"]["k"])
     written = [write_whole(folder / "front.png", picture)]
-    if (folder / "points.csv").exists():  # a run may have crashed before it wrote any
-        written += thesis.plot_lambda(folder)
-        if record["command"] == "audit":
-            from tuner.audit.artefacts import write_artefacts
+    written += thesis.plot_lambda(stored)
+    if record["command"] == "audit":
+        from tuner.audit.artefacts import write_artefacts
 
-            written += write_artefacts(folder)
+        written += write_artefacts(stored)
     return written
 
 
@@ -110,7 +112,7 @@ def _named(paths: Sequence[Path]) -> dict[str, Path]:
 
 def _check_free(out: Path) -> None:
     page = out / PAGE
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+    if is_free(out):
         return
     if (out / "settings.json").exists() or not (page.is_file() and SIGNATURE in page.read_bytes()):
         raise InputError(

@@ -195,12 +195,22 @@ class Scene:
         return f"Baseline ({self.baseline.trial.model})" if self.baseline else ""
 
     @cached_property
+    def reference(self) -> tuple[float, ...]:
+        """For hypervolume. Runs compare only if they are measured from one point."""
+        first, *others = self.results.values()
+        if not others:
+            return first.reference
+        points = (spot.point for front in self.fronts.values() for spot in front)
+        return tuple(self.goal.reference(matrix(self.goal, points)).tolist())
+
+    @cached_property
     def progress(self) -> dict[str, list[tuple[float, float, int]]]:
         """Seconds, hypervolume and trials at each gain, for runs with the same objectives."""
         curves = {}
         for run, result in self.results.items():
-            marks = result.history
             if result.front and set(result.goal.objectives) == set(self.goal.objectives):
+                far = dict(zip(self.goal.objectives, self.reference, strict=True))
+                marks = result.history_from([far[name] for name in result.goal.objectives])
                 curves[run] = [
                     (mark.spent, mark.hypervolume, done)
                     for done, mark in enumerate(marks, 1)

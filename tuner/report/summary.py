@@ -68,13 +68,12 @@ def front_table(scene: Scene, part: str) -> Table:
 def model_table(scene: Scene, part: str) -> Table:
     """Each model at its best by the first objective, beside the size of its own front."""
     goal, rows = scene.goal, {}
-    reference = goal.reference(scene.baseline.point.val if scene.baseline else {})
     trials = Counter(
         (run, t.model) for run, r in scene.results.items() for t in r.trials if t.points
     )
     on_front = Counter((s.run, s.trial.model) for front in scene.fronts.values() for s in front)
     for key, own in scene.by_model.items():
-        volume = hypervolume(goal, (spot.point for spot in own), part, reference)
+        volume = hypervolume(goal, (spot.point for spot in own), part, scene.reference)
         rows[own[0]] = [f"{trials[key]:,}", f"{on_front[key]:,}", f"{volume:#.4g}"]
     titles = ["Trials", "On the front", "Hypervolume"]
     return _table(scene, part, titles if len(goal.objectives) > 1 else titles[:1], rows)
@@ -127,7 +126,9 @@ def outcomes(scene: Scene, part: str) -> dict[str, dict[str, str]]:
                 best = scene.fronts[run][column.argmax()].values(part).get(name)
                 found[run][f"Best {scene.title(name)}"] = figure(best)
         if scene.several and run in scene.progress and len(scene.goal.objectives) > 1:
-            found[run]["Hypervolume"] = f"{result.hypervolume(part):#.4g}"
+            points = (spot.point for spot in scene.fronts[run])
+            volume = hypervolume(scene.goal, points, part, scene.reference)
+            found[run]["Hypervolume"] = f"{volume:#.4g}"
     return found
 
 
@@ -162,7 +163,7 @@ def protocol(stored: Stored) -> dict[str, str]:
     chosen = [
         f"--{name.replace('_', '-')} {settings[name]}"
         for name, field in fields.items()
-        if name not in ("data", "seed", "split", "split_by")
+        if name not in ("data", "seed", "split", "split_by", "rules")
         and settings.get(name, field.default) != field.default
     ]
     asked = settings["split"] + _HELD_OUT.get(settings.get("split_by"), "")

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
@@ -15,6 +15,9 @@ from tuner.search.point import Point
 from tuner.search.record import BASELINE, Result, Row, Trial
 from tuner_metrics import parse_metric
 from tuner_metrics.base import BAND, GROUP
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SHOWN = 12  # rows of the front in the terminal
 GROUPS_SHOWN = 5
@@ -57,6 +60,14 @@ def as_csv(names: Sequence[str], rows: Iterable[Row], header: bool = True) -> st
         writer.writeheader()
     writer.writerows({key: _inert(value) for key, value in cells(row).items()} for row in rows)
     return text.getvalue()
+
+
+def frame(result: Result, rows: Iterable[Row]) -> "pd.DataFrame":
+    """Some of a run's points, with the columns of points.csv."""
+    import pandas as pd
+
+    names = dict.fromkeys(["trial", "point", *columns(result.goal, list(result.rows()))])
+    return pd.DataFrame(list(map(cells, rows)), columns=list(names))
 
 
 def importance_csv(found: Iterable[Importance]) -> str:

@@ -5,6 +5,7 @@ Processes that share a card take turns, whereas streams of one process overlap.
 """
 
 import os
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -26,7 +27,12 @@ class _Card:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
         import_module("tuner.search.evaluation")  # and so torch, before threads race to import it
         self._task, self._device, self._used = cargo.unload(), device, False
+        self._probing = threading.Lock()
         self._lanes: dict[str, tuple[ThreadPoolExecutor, Runner]] = {}
+
+    def fault(self) -> str:
+        with self._probing:
+            return ops.fault(self._device)
 
     def step(self, lane: str, job: Job | None) -> Outcome:
         if lane not in self._lanes:
@@ -90,6 +96,10 @@ class Lane:
     def __init__(self, cards: Any) -> None:
         node, (gpu,) = ray.get_runtime_context().get_node_id(), ray.get_gpu_ids()
         self._card, self._name = ray.get(cards.card.remote(node, str(gpu))), uuid.uuid4().hex
+
+    def fault(self) -> str:
+        """Why the GPU cannot be used, if it cannot."""
+        return ray.get(self._card.fault.remote())
 
     def step(self, job: Job | None) -> Outcome:
         return ray.get(self._card.step.remote(self._name, job))

@@ -27,6 +27,7 @@ def environment(embedded: bool) -> dict[str, str]:
     settings = {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` uploads the current folder
+        "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # which would take SIGTERM too
         "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner at any verbosity
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
         "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -64,9 +65,10 @@ def connect(address: str | None) -> Iterator[Path]:
     from ray._private.node import Node
 
     quiet: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-    parent = tempfile.gettempdir()
+    # Resolved, since Ray's processes are found by their open files, and /tmp may be a link.
+    parent = os.path.realpath(tempfile.gettempdir())
     if len(os.fsencode(parent)) + len("/tuner-12345678") > LONGEST_TEMP_FOLDER:
-        parent = "/tmp"
+        parent = os.path.realpath("/tmp")
     with ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(None, "tuner-", parent, ignore_cleanup_errors=True)
         scratch = stack.enter_context(folder)
@@ -75,6 +77,8 @@ def connect(address: str | None) -> Iterator[Path]:
         # Ray prints its nodes' complaints to standard output, which is for results.
         complain = _complain if address else lambda data, ignore_prefix: None
         stack.enter_context(mock.patch("ray._private.worker.print_to_stdstream", complain))
+        # Ray would take SIGTERM from the search, and exit wherever that finds it.
+        stack.enter_context(mock.patch("ray._private.utils.set_sigterm_handler"))
         if address:
             try:
                 ray.init(address, **quiet)

@@ -124,7 +124,7 @@ def widest_gaps(points: Sequence[Point], goal: Goal, rivals: np.ndarray, most: i
     if not middles:
         return []
     known = np.vstack([rivals, front.matrix(goal, goal.feasible(points))])
-    corner = pareto.corner(np.vstack([known, front.matrix(goal, points)]), goal.maximise)
+    corner = goal.reference(np.vstack([known, front.matrix(goal, points)]))
     gains = pareto.gain(ideals, known, goal.maximise, corner)
     return [middles[gap] for gap in np.argsort(-gains, kind="stable")[:most] if gains[gap] > 0]
 

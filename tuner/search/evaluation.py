@@ -29,8 +29,6 @@ class Evaluator:
     def __init__(self, task: Task, device: str) -> None:
         self._task, self._device, split = task, device, task.split
         self._truth = {"val": split.val, "test": split.test}
-        masks_val = task.protocol != "audit" and split.val.nnz > 0
-        self._hidden = {"val": None, "test": split.val if masks_val else None}
 
     def candidates(self, scorer: Scorer) -> dict[str, ops.Candidates]:
         """Each part's candidates, from one pass over the scores."""
@@ -139,9 +137,7 @@ class Evaluator:
 
     @cached_property
     def _masks(self) -> list[ops.Sparse]:
-        train, hidden = self._task.split.train, self._hidden["test"]
-        masks = [train] if hidden is None else [train, hidden[:, : train.shape[1]]]
-        return [ops.Sparse.from_scipy(mask, self._device) for mask in masks]
+        return [ops.Sparse.from_scipy(mask, self._device) for mask in self._task.masks("test")]
 
     @cached_property
     def _judges(self) -> dict[str, Judge]:
@@ -149,15 +145,15 @@ class Evaluator:
         return {
             part: Judge(
                 task.split.train,
-                truth,
+                task.relevant(part),
                 tail=task.tail,
                 groups=task.groups,
                 protocol=task.protocol,
                 k=task.k,
-                masked=self._hidden[part],
+                masked=task.split.val if len(task.masks(part)) > 1 else None,
                 device=self._device,
             )
-            for part, truth in self._truth.items()
+            for part in PARTS
         }
 
     @cached_property

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from tuner.data import DATASETS
 from tuner.errors import InputError
 from tuner.outputs import write_whole
-from tuner.plugins import describe_metrics
+from tuner.plugins import describe_metrics, digests
 from tuner.report import tables
 from tuner.report.importance import Importance
 from tuner.search.plan import Plan
@@ -109,7 +109,7 @@ class RunFolder:
 
                 drawings.append(plot_lambda)
             for draw in drawings:
-                self._files |= dict.fromkeys(draw(self.path))
+                self._files |= dict.fromkeys(draw(stored))
 
     def _points_csv(self, columns: list[str], rows: list[Row]) -> bytes:
         """Only new trials are turned into text, or a long search would take seconds to end."""
@@ -167,7 +167,11 @@ def _inputs(settings: SearchSettings) -> dict[str, str]:
 
 
 def _settings(plan: Plan) -> dict[str, Any]:
-    train = plan.task.split.train
+    train, metrics = (
+        plan.task.split.train,
+        describe_metrics([*plan.task.metrics, *plan.task.reported]),
+    )
+    sources = {name: each["source"] for name, each in metrics.items()}
     return {
         "format": FORMAT,
         "key": uuid.uuid4().hex,  # names the run wherever it is moved
@@ -183,7 +187,8 @@ def _settings(plan: Plan) -> dict[str, Any]:
         },
         "groups": plan.task.group_names,
         "models": {space.name: space.describe() for space in plan.spaces},
-        "metrics": describe_metrics([*plan.task.metrics, *plan.task.reported]),
+        "metrics": metrics,
+        "plugins": digests(sources | {space.name: space.source for space in plan.spaces}),
         "baseline": plan.baseline,
         "budget": {"trials": plan.budget.trials, "seconds": plan.budget.seconds, "fair": plan.fair},
         "versions": versions(),

@@ -52,15 +52,15 @@ def point_to_tell(goal: Goal, front: Sequence[Row], points: Sequence[Point]) -> 
     feasible = goal.feasible(points)
     if not feasible:
         return min(points, key=lambda point: goal.violation(point.val))
-    sign = np.where(goal.maximise, 1.0, -1.0)
-    new, old = sign * matrix(goal, feasible), sign * matrix(goal, (row.point for row in front))
-    # Scaled to what has been seen, so that no objective's units matter.
+    new, old = matrix(goal, feasible), matrix(goal, (row.point for row in front))
     both = np.vstack([new, old])
-    low, span = both.min(axis=0), np.ptp(both, axis=0)
-    new, old = ((values - low) / np.where(span > 0, span, 1) for values in (new, old))
-    gain = pareto.gain(new, old, [True] * len(sign), np.full(len(sign), -0.1))
+    gain = pareto.gain(new, old, goal.maximise, goal.reference(both))
     if gain.max() > 0:
         return feasible[gain.argmax()]
+    # Scaled to what has been seen, so that no objective's units matter.
+    span = np.ptp(both, axis=0)
+    scale = np.where(goal.maximise, 1.0, -1.0) / np.where(span > 0, span, 1)
+    new, old = new * scale, old * scale
     # How much a point would have to gain on every objective for nothing to dominate it.
-    behind = (old[None] - new[:, None]).min(axis=2).max(axis=1)
+    behind = (old[None] - new[:, None]).min(axis=2).max(axis=1, initial=-np.inf)
     return feasible[np.lexsort((-new.sum(axis=1), behind))[0]]

@@ -6,11 +6,16 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from tuner.errors import InputError
 from tuner.search.point import Point
 from tuner_metrics import parse_metric
+
+if TYPE_CHECKING:
+    import numpy as np
+
+QUICK_FIT = 1 / 16  # seconds
 
 Values = Mapping[str, float]
 Directions = Sequence[Literal["minimize", "maximize"]]
@@ -46,6 +51,7 @@ class Constraint:
 class Goal:
     objectives: tuple[str, ...]
     constraints: tuple[Constraint, ...] = ()
+    scales: tuple[float, ...] = ()  # for each objective, a poor value, known from the baseline
 
     @classmethod
     def parse(cls, objectives: Sequence[str], require: Sequence[str], k: int) -> Goal:
@@ -81,10 +87,11 @@ class Goal:
 
     def anchored(self, baseline: Values) -> Goal:
         """A model with no hits is perfectly fair, so some accuracy is always asked for."""
+        goal = replace(self, scales=tuple(_scale(name, baseline) for name in self.objectives))
         if not self.lacks_accuracy:
-            return self
+            return goal
         floor = Constraint("ndcg", True, baseline["ndcg"])
-        return replace(self, constraints=(*self.constraints, floor))
+        return replace(goal, constraints=(*self.constraints, floor))
 
     def violation(self, values: Values) -> float:
         return sum(max(0.0, each.shortfall(values)) for each in self.constraints)
@@ -92,10 +99,16 @@ class Goal:
     def feasible(self, points: Iterable[Point]) -> list[Point]:
         return [point for point in points if not self.violation(point.val)]
 
-    def reference(self, baseline: Values) -> list[float]:
-        """The worst corner, from which a run's hypervolume is measured."""
-        twice = [2 * baseline.get(name, 0) for name in self.objectives]
-        return [
-            min(0.0, far) if maximise else max(1.0, far) if name != "seconds" else 3600
-            for name, maximise, far in zip(self.objectives, self.maximise, twice, strict=True)
-        ]
+    def reference(self, values: np.ndarray) -> np.ndarray:
+        """The point from which the hypervolume of these [points, objectives] is measured."""
+        from tuner_metrics import pareto
+
+        return pareto.reference(values, self.maximise, self.scales or None)
+
+
+def _scale(name: str, baseline: Values) -> float:
+    metric, twice = parse_metric(name).name, 2 * baseline.get(name, 0.0)
+    if metric == "seconds":
+        return QUICK_FIT
+    # The baseline's own gap between groups is mostly chance, and its nDCG is in the same unit.
+    return max(twice, baseline.get("ndcg", 0.0)) if metric == "umad" else twice

@@ -62,7 +62,7 @@ class Halving:
         entries[number] = standing(goal, points)
         if len({point.epoch for point in points}) <= self._spared[number]:
             return True
-        return last_survives(list(entries.values()), goal.maximise)
+        return last_survives(list(entries.values()), goal)
 
 
 def spared(ordinal: int) -> int:
@@ -78,13 +78,13 @@ def standing(goal: Goal, points: Sequence[Point]) -> Standing:
     return Standing(values, min(goal.violation(point.val) for point in points))
 
 
-def last_survives(standings: Sequence[Standing], maximise: Sequence[bool]) -> bool:
+def last_survives(standings: Sequence[Standing], goal: Goal) -> bool:
     """Whether the last trial is alone in being best on some objective, or among the best.
 
     Trials are ordered by violation, then by how dominated their best point is among all their
     points, then by the hypervolume of their own, which rewards spread.
     """
-    own, places = standings[-1], math.ceil(KEPT * len(standings))
+    own, places, maximise = standings[-1], math.ceil(KEPT * len(standings)), goal.maximise
     if own.violation:
         return sum(other.violation < own.violation for other in standings) < places
     fronts = [each.values for each in standings if not each.violation]
@@ -94,7 +94,7 @@ def last_survives(standings: Sequence[Standing], maximise: Sequence[bool]) -> bo
     if (best[-1] > best[:-1]).all(axis=0).any():
         return True
     depths = np.minimum.reduceat(pareto.rank(pooled, maximise), starts)
-    corner = pareto.corner(pooled, maximise)
+    corner = goal.reference(pooled)
     # As shares of the whole, and rounded, so that an objective's units cannot break a tie.
     whole = pareto.hypervolume(pooled, maximise, corner) or 1
     volumes = [round(pareto.hypervolume(values, maximise, corner) / whole, 9) for values in fronts]

@@ -9,6 +9,8 @@ from __future__ import annotations
 import json
 import os
 import time
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,18 +21,21 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
 from tuner.errors import InputError
+from tuner.search.budget import count
 from tuner.search.point import Point
 from tuner.search.record import Trial
 from tuner.search.sampling import Proposal, Told, distributions, tell
-from tuner.search.space import Params
+from tuner.search.space import Params, Space
 from tuner_models.base import Choice
 
 if TYPE_CHECKING:
     from tuner.search.plan import Plan
+    from tuner.settings import SearchSettings
 
 STUDY = "search"
 # Trials compare only while these settings stay the same.
 LASTING = ("objectives", "require", "metrics", "k", "protocol", "seed", "strengths", "evaluations")
+LONGEST_ROW = 2**20  # bytes, of points.csv
 
 
 class Entry(NamedTuple):
@@ -53,6 +58,8 @@ class Journal:
     def __init__(self, path: Path, plan: Plan) -> None:
         self._plan = plan
         self._models = Choice(*(space.name for space in plan.spaces))
+        if not path.exists():
+            _check_nothing_is_lost(path, 0)
         _mend(path)
         try:
             self._storage = _storage(path)
@@ -63,11 +70,12 @@ class Journal:
                 sampler=optuna.samplers.RandomSampler(),  # never consulted
                 load_if_exists=True,
             )
+            self.baseline, self.past, _ = _contents(self._study)
         except (ValueError, KeyError, TypeError) as error:
             raise _damaged(path, error) from None
+        _check_nothing_is_lost(path, len(self.past))
         self._id = self._storage.get_study_id_from_name(STUDY)
         self._check_identity()
-        self.baseline, self.past, _ = _contents(self._study)
 
     def begin(self, trial: Trial, proposal: Proposal) -> None:
         """Record a new trial as running."""
@@ -122,24 +130,32 @@ class Journal:
         now = _identity(self._plan)
         if "identity" not in self._study.user_attrs:
             self._study.set_user_attr("identity", now)
-        for name, before in self._study.user_attrs["identity"].items():
-            if now[name] != before:
-                raise InputError(
-                    f"{_change(name, before, now[name], self._plan)} since this run began, so new "
-                    "trials would not compare with its own. Undo that, or start a new search."
-                )
+        check_same(self._study.user_attrs["identity"], now, self._plan.settings)
+
+
+def check_same(before: Mapping[str, Any], now: Mapping[str, Any], settings: SearchSettings) -> None:
+    """Refuse a run whose identity is not what its journal recorded."""
+    for name in before:
+        if name in now and now[name] != before[name]:
+            raise InputError(
+                f"{_change(name, before[name], now[name], settings)} since this run began, and "
+                "its trials were measured with the earlier. Undo that, or start a new search."
+            )
 
 
 def contents(path: Path) -> Contents:
+    last = _last_trial_in_table(path)  # first, as a running search adds to both
     if not path.is_file():
+        _check_nothing_is_lost(path, 0)
         raise InputError(f"There is no {path}. Name the folder that a search or an audit left.")
     try:
-        storage = _storage(path)
-        if not storage.get_all_studies():
-            return Contents(None, [], {})
-        return _contents(optuna.load_study(study_name=STUDY, storage=storage))
+        storage, found = _storage(path), Contents(None, [], {})
+        if storage.get_all_studies():
+            found = _contents(optuna.load_study(study_name=STUDY, storage=storage))
     except (ValueError, KeyError, TypeError) as error:
         raise _damaged(path, error) from None
+    _check_nothing_is_lost(path, len(found.past), last)
+    return found
 
 
 def _damaged(path: Path, error: Exception) -> InputError:
@@ -149,55 +165,107 @@ def _damaged(path: Path, error: Exception) -> InputError:
     )
 
 
+def _check_nothing_is_lost(path: Path, trials: int, last: int | None = None) -> None:
+    """The tables are rewritten from the journal, and may be all that is left of a trial."""
+    if (last := _last_trial_in_table(path) if last is None else last) >= trials:
+        state = f"has {count(trials, 'trial')}" if path.exists() else "is missing"
+        raise InputError(
+            f"{path} {state}, and points.csv beside it has trial {last}. Restore the journal from "
+            "a copy. To go on without the lost trials, first move points.csv and front.csv out of "
+            "the folder."
+        )
+
+
+def _last_trial_in_table(journal: Path) -> int:
+    with (
+        suppress(OSError, ValueError, IndexError),
+        journal.with_name("points.csv").open("rb") as file,
+    ):
+        file.seek(max(0, file.seek(0, os.SEEK_END) - LONGEST_ROW))
+        return int(file.read().splitlines()[-1].partition(b",")[0])
+    return -1
+
+
 def _contents(study: optuna.Study) -> Contents:
     baseline = study.user_attrs.get("baseline")
-    stored = [each.user_attrs for each in study.get_trials(deepcopy=False)]
+    trials = study.get_trials(deepcopy=False)
+    stored = [each.user_attrs for each in trials]
+    for each in trials:
+        own = each.user_attrs["trial"]
+        if own["number"] != each.number or (
+            each.state.is_finished() and own["status"] == "stopped"
+        ):
+            raise ValueError(f"a line of trial {each.number} is missing")
+    if (stored or baseline) and "identity" not in study.user_attrs:
+        raise ValueError("line 2 is missing")
     past = [Entry(_trial(each["trial"]), each["drawn"], each["spent"]) for each in stored]
     past.sort(key=lambda entry: entry.spent)
     identity = study.user_attrs.get("identity", {})
     return Contents(_trial(baseline) if baseline else None, past, identity)
 
 
+def lasting(settings: SearchSettings, spaces: Iterable[Space]) -> dict[str, Any]:
+    """The part of a run's identity that its settings.json gives."""
+    found = {name: getattr(settings, name) for name in (*LASTING, "rules")}
+    found["models"] = {space.name: space.describe() | {"source": None} for space in spaces}
+    return json.loads(json.dumps(found))
+
+
 def _identity(plan: Plan) -> dict[str, Any]:
     """Causes come before their effects: another seed also gives another split."""
-    task = plan.task
-    identity = {name: getattr(plan.settings, name) for name in LASTING} | {
-        "models": {space.name: space.describe() | {"source": None} for space in plan.spaces},
-        "data": task.split.fingerprint,
-        **task.digests,
-    }
-    return json.loads(json.dumps(identity))
+    data = {"data": plan.task.split.fingerprint, **plan.task.digests}
+    return lasting(plan.settings, plan.spaces) | data
 
 
-def _change(name: str, before: Any, now: Any, plan: Plan) -> str:
-    if name in LASTING:
+def _change(name: str, before: Any, now: Any, settings: SearchSettings) -> str:
+    if name in (*LASTING, "rules"):
         return f"--{name} has changed from {before} to {now}"
     if name == "models":
         return "The models or their ranges have changed"
-    return f"The content of --{name} {getattr(plan.settings, name) or '(none)'} has changed"
+    return f"The content of --{name} {getattr(settings, name) or '(none)'} has changed"
 
 
 def _mend(path: Path) -> None:
-    """Optuna would wait 30 s on a dead driver's lock, and append to a half-written line."""
-    Path(f"{path}.lock").unlink(missing_ok=True)
+    """Optuna would append to a half-written line."""
     if path.exists():
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
 
 
-class _File(JournalFileBackend):
-    """Writes nothing after a failed write, which would bury its torn line in the middle."""
+class _NoLock:
+    """The folder's lock admits one writer. Optuna's needs symlinks, which exFAT and SMB lack."""
 
-    _torn = False
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+class _File(JournalFileBackend):
+    """Numbers its lines, since Optuna would replay a journal that lacks one without complaint."""
+
+    def __init__(self, path: Path) -> None:
+        lock: Any = _NoLock()
+        super().__init__(str(path), lock)
+        self._lines, self._begun, self._torn = 0, 0, False
+
+    def read_logs(self, log_number_from: int) -> Generator[dict[str, Any], None, None]:
+        for number, log in enumerate(super().read_logs(log_number_from), log_number_from + 1):
+            self._lines, self._begun = number, self._begun + ("distributions" in log)
+            # Journals before format 3 have no numbers.
+            if log.get("line", number) != number or log.get("trial_id", -1) >= self._begun:
+                raise ValueError(f"a line is missing before line {number}")
+            yield log
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
-        if not self._torn:
+        if not self._torn:  # or the torn line of a failed write would be buried in the middle
             self._torn = True
-            super().append_logs(logs)
-            self._torn = False
+            super().append_logs([log | {"line": n} for n, log in enumerate(logs, self._lines + 1)])
+            self._lines, self._torn = self._lines + len(logs), False
 
 
 def _storage(path: Path) -> JournalStorage:
-    return JournalStorage(_File(str(path)))
+    return JournalStorage(_File(path))
 
 
 def _plain(trial: Trial) -> dict[str, Any]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tuner.settings import SearchSettings
 
 LIBRARIES = 550_000_000  # of a worker: torch, Numba and Ray
+KERNELS = 400_000_000  # that a worker may have compiled
 DRIVER = 800_000_000  # with MLflow, and Ray's own processes
 IDLE_SHARE = 2 / 3  # the most that workers may take before any trial runs
 SLOTS_AT_ONCE = 1 << 23  # of re-ranked lists
@@ -74,6 +75,12 @@ class Memory:
     def for_model(self, workers: float) -> float:
         """The most that one model may take beside that many workers."""
         return (self.spare(workers) - self.trial(None)) / self.ranks
+
+    def leak(self, workers: int) -> float:
+        """What a worker may keep between trials: its data, and half of its share of the rest."""
+        limit = self.limit if math.isfinite(self.limit) else machine.total_memory() / 2
+        share = max(0.0, limit / workers - self.worker)
+        return self.worker - self.ranks * LIBRARIES + max(KERNELS, share / 2)
 
     def offered(self, wanted: int) -> float:
         """The same where at most one worker gives way. It never falls as the limit rises."""

@@ -5,80 +5,25 @@ No trial waits for it, and nothing that goes wrong in it reaches the search.
 
 from __future__ import annotations
 
-import logging
-import os
-import re
-import shlex
 import threading
 import time
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, unquote
+from typing import TYPE_CHECKING
 
+from tuner import interrupts
 from tuner.errors import SearchError
+from tuner.outputs import RUN_FILES
+from tuner.search.store import Store
 
 if TYPE_CHECKING:
     from tuner.search.folder import RunFolder
     from tuner.search.record import Result
     from tuner.search.tracking import Tracker
 
-ENVIRONMENT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-# MLflow's own defaults wait for minutes on a server that is down.
-IMPATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
-MIRRORED = (".csv", ".png", ".pdf", ".html", ".md", ".tex", ".txt")
+MIRRORED = [name for name in RUN_FILES if not name.endswith((".json", ".journal", ".lock"))]
 REDRAW = 15.0  # seconds between drawings of the front, at least
 RETRY = 5.0  # seconds before MLflow is tried again
 PATIENCE = 60.0  # seconds without progress, at the end, before MLflow is left behind
-
-
-def without_secrets(text: str, uri: str) -> str:
-    """`text` without the user name, password and query of `uri`, however they are spelt."""
-    login = re.search(r"://(.*)@", uri)
-    query = uri.partition("?")[2]
-    secrets = [login[1], login[1].partition(":")[2]] if login else []
-    secrets += [query, *re.findall(r"(?:pass|pwd|token|secret|key)\w*=([^&]+)", query, re.I)]
-    spellings = {form for each in secrets if each for form in (each, unquote(each), quote(each))}
-    for secret in sorted(spellings, key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return text
-
-
-def silence_mlflow() -> None:
-    """Its logs would print the address, secrets and all. Call this after importing MLflow."""
-    for name in "mlflow", "alembic", "urllib3":
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-
-
-class Store:
-    """The user's MLflow store: MLFLOW_TRACKING_URI, else mlflow.db in the current folder."""
-
-    def __init__(self) -> None:
-        self._given = os.environ.get("MLFLOW_TRACKING_URI")
-        self.uri = self._given or f"sqlite:///{Path('mlflow.db').resolve()}"
-        os.environ.update(IMPATIENCE | dict(os.environ) | ENVIRONMENT)
-
-    def tracker(self, folder: Path, record: dict[str, Any], started: float) -> Tracker:
-        from tuner.search.tracking import Tracker
-
-        silence_mlflow()
-        return Tracker(self.uri, folder, record, started)
-
-    def fault(self, error: Exception) -> str:
-        return without_secrets(" ".join(repr(error).split()), self.uri)[:300]
-
-    def line(self, folder: Path, fault: str = "") -> str:
-        """For the user: where the mirror is, or what went wrong."""
-        if fault:
-            line = (
-                f"MLflow at {self.uri} is incomplete, but the run folder is whole: {fault}\n"
-                f"To complete it: tuner mirror {shlex.quote(str(folder))}"
-            )
-        elif self._given:
-            line = f"MLflow: experiment 'tuner' at {self.uri}"
-        else:
-            line = "MLflow: run `mlflow ui` here, then open Model training > tuner"
-        return without_secrets(line, self.uri)
 
 
 def mirror_folder(path: Path) -> str:
@@ -89,10 +34,12 @@ def mirror_folder(path: Path) -> str:
     run, store = open_run(path), Store()
     result = run.result
     started = min((trial.started for trial in result.trials), default=time.time())
-    files = [file for file in sorted(path.iterdir()) if file.suffix in MIRRORED]
+    files = [path / name for name in MIRRORED if (path / name).is_file()]
     with locked(path):
         try:
-            tracker = store.tracker(path, run.record, started)
+            from tuner.search.tracking import Tracker
+
+            tracker = Tracker(*store.open(), path, run.record, started)
             list(tracker.send_trials(result))
             tracker.send_files(result, files)
             tracker.finish(result)
@@ -123,9 +70,14 @@ class Mirror:
         self._ending.set()
         self._changed.set()
         self._progress = time.monotonic()
-        while self._thread.is_alive() and time.monotonic() < self._progress + PATIENCE:
-            self._thread.join(0.2)
-        fault = "it does not answer" if self._thread.is_alive() else self._error
+        fault = "it does not answer"
+        try:
+            with interrupts.handled():
+                while self._thread.is_alive() and time.monotonic() < self._progress + PATIENCE:
+                    self._thread.join(0.2)
+        except KeyboardInterrupt:
+            fault = "the wait for it was interrupted"
+        fault = fault if self._thread.is_alive() else self._error
         return self._store.line(self._folder.path, fault)
 
     def _run(self) -> None:
@@ -155,11 +107,13 @@ class Mirror:
             began = time.monotonic()
             files = self._folder.write(result)
             self._redraw = began + max(REDRAW, 30 * (time.monotonic() - began))
-        import_module("tuner.search.tracking")
+        from tuner.search.tracking import Tracker
+
         self.imported.set()
         folder = self._folder
-        tracker = self._tracker or self._store.tracker(folder.path, folder.record, self._started)
-        self._tracker = tracker
+        self._tracker = tracker = self._tracker or Tracker(
+            *self._store.open(), folder.path, folder.record, self._started
+        )
         if result is None:
             return
         for _ in tracker.send_trials(result):

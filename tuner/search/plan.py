@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from tuner import machine
 from tuner.errors import InputError
+from tuner.outputs import is_free
 from tuner.search.admission import admit
 from tuner.search.budget import Budget
 from tuner.search.goal import Goal
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from pathlib import Path
 
+    from tuner.search.stored import Stored
     from tuner.search.task import Task
 
 
@@ -48,8 +50,8 @@ class Plan:
     # Compare models: each gets equal worker seconds, or equal trials where time is no limit, and
     # its sampler works on its own front.
     fair: bool = False
-    # Called on the finished run folder; the files that they list go to MLflow.
-    drawings: Sequence[Callable[[Path], list[Path]]] = ()
+    # Called on the finished run; the files that they list go to MLflow.
+    drawings: Sequence[Callable[[Stored], list[Path]]] = ()
     command: str = "search"  # recorded, so that `tuner resume` ends a run as its command would
     resumed: bool = False  # `settings.out` holds the run so far
 
@@ -151,7 +153,7 @@ def _check_flags(settings: SearchSettings) -> None:
     if not settings.validation:
         raise InputError("--no-validation: a search decides on validation. It suits `tuner fit`.")
     out = settings.out
-    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if out and not is_free(out):
         raise InputError(f"--out {out} exists, and a run is never overwritten. Name a new folder.")
     if settings.ranks > 1 and settings.gpus_per_trial:
         raise InputError(

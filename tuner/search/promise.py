@@ -32,9 +32,10 @@ class Promise:
 
     def __init__(self, goal: Goal) -> None:
         self._records: dict[str, _Record] = {}
-        self._maximise, self._whole = goal.maximise, front.matrix(goal, ())
+        self._goal, self._maximise, self._whole = goal, goal.maximise, front.matrix(goal, ())
 
     def hear(self, goal: Goal, trial: Trial, cost: float) -> None:
+        self._goal = goal
         record = self._records.setdefault(trial.model, _Record(front.matrix(goal, ())))
         before, (self._whole, added) = self._whole, front.joined(goal, self._whole, trial.points)
         record.values, improved = front.joined(goal, record.values, trial.points)
@@ -45,7 +46,7 @@ class Promise:
             return  # what a first trial gains says more about the order of models than about this
         gain = 0.0
         if added:
-            corner = pareto.corner(np.vstack([before, self._whole]), self._maximise)
+            corner = goal.reference(np.vstack([before, self._whole]))
             old, new = (
                 pareto.hypervolume(v, self._maximise, corner) for v in (before, self._whole)
             )
@@ -68,7 +69,7 @@ class Promise:
         if not len(self._whole):
             nearest = min([1.0, *(each.violation for each in self._records.values())])
             return {name: min(1, each.violation) - nearest for name, each in self._records.items()}
-        corner = pareto.corner(self._whole, self._maximise)
+        corner = self._goal.reference(self._whole)
         whole, gaps = pareto.hypervolume(self._whole, self._maximise, corner), {}
         for name, record in self._records.items():
             if not record.volume or record.volume[0] != corner.tobytes():

@@ -12,6 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import psutil
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
@@ -109,7 +110,7 @@ def join(meeting: str, team: Team, device: str) -> None:
     """Ranks share a node, so they meet through a file and talk over the loopback interface."""
     from torch import distributed
 
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback(), NCCL_SOCKET_IFNAME=loopback())
     distributed.init_process_group(
         "gloo" if device == "cpu" else "nccl",
         store=distributed.FileStore(meeting, team.size),
@@ -117,6 +118,12 @@ def join(meeting: str, team: Team, device: str) -> None:
         world_size=team.size,
         timeout=PATIENCE,
     )
+
+
+def loopback() -> str:
+    """The interface's name, which is lo on Linux and lo0 on macOS."""
+    interfaces = psutil.net_if_addrs().items()
+    return next(name for name, own in interfaces if any(a.address == "127.0.0.1" for a in own))
 
 
 def leave() -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from tuner.data.options import RULES
+
 if TYPE_CHECKING:
     from tuner.search.goal import Goal
     from tuner.search.point import Point
@@ -16,7 +18,10 @@ BASELINE = -1  # the trial number of the baseline, which is no part of the budge
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One training. A stopped one was under way when the search ended, and runs again on resume."""
+    """One training. A stopped one was under way when the search ended, and runs again on resume.
+
+    A failed one keeps the points of the epochs before its error.
+    """
 
     number: int
     model: str
@@ -45,6 +50,7 @@ class Mark(NamedTuple):
     time: float
     hypervolume: float
     spent: float  # seconds of search, without the pauses of a resumed run
+    reference: tuple[float, ...]  # which moves only when the front outgrows it
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Result:
     reason: str = ""  # why it stopped; empty while it runs
     interrupted: bool = False
     running: tuple[Trial, ...] = ()  # with their points so far, which the front includes
+    rules: int = RULES
 
     def rows(self) -> Iterator[Row]:
         for trial in sorted((*self.trials, *self.running), key=lambda trial: trial.number):
@@ -71,22 +78,47 @@ class Result:
         """The points that come closest to meeting the constraints."""
         return sorted(self.rows(), key=lambda row: self.goal.violation(row.point.val))[:count]
 
-    def hypervolume(self, part: str = "val") -> float:
+    @property
+    def reference(self) -> tuple[float, ...]:
+        """The point from which this run's hypervolume is measured."""
+        from tuner.search import corrections, front
+
+        if self.rules == 1:
+            baseline = self.baseline.point.val if self.baseline else {}
+            return corrections.first_reference(self.goal, baseline)
+        values = front.matrix(self.goal, (row.point for row in self.front))
+        return tuple(self.goal.reference(values).tolist())
+
+    def hypervolume(self, part: str = "val", reference: Sequence[float] = ()) -> float:
         """Of the front that validation chose. Points with no values on that part count for none."""
         from tuner.search import front
 
-        reference = self.goal.reference(self.baseline.point.val if self.baseline else {})
-        return front.hypervolume(self.goal, [row.point for row in self.front], part, reference)
+        points = [row.point for row in self.front]
+        return front.hypervolume(self.goal, points, part, reference or self.reference)
+
+    def history_from(self, reference: Sequence[float]) -> tuple[Mark, ...]:
+        """`history`, with every hypervolume measured from that one point."""
+        if all(mark.reference == tuple(reference) for mark in self.history):
+            return self.history
+        again = replace(self, trials=(), front=(), history=())
+        for trial, mark in zip(self.trials, self.history, strict=False):
+            again = again.with_finished(trial, mark.spent, tuple(reference))
+        return again.history
 
     def with_baseline(self, trial: Trial) -> Result:
         point = trial.points[-1]
         return replace(self, baseline=Row(trial, point), goal=self.goal.anchored(point.val))
 
-    def with_finished(self, trial: Trial, spent: float) -> Result:
+    def with_finished(
+        self, trial: Trial, spent: float, reference: tuple[float, ...] = ()
+    ) -> Result:
         after = replace(self, trials=(*self.trials, trial), front=self._front_with([trial]))
-        unchanged = self.history and all(row.trial is not trial for row in after.front)
-        volume = self.history[-1].hypervolume if unchanged else after.hypervolume()
-        mark = Mark(trial.started + trial.seconds, volume, spent)
+        ended = trial.started + trial.seconds
+        if self.history and all(row.trial is not trial for row in after.front):
+            mark = self.history[-1]._replace(time=ended, spent=spent)
+        else:
+            reference = reference or after.reference
+            mark = Mark(ended, after.hypervolume("val", reference), spent, reference)
         return replace(after, history=(*self.history, mark))
 
     def with_running(self, trials: Sequence[Trial]) -> Result:

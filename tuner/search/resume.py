@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from tuner import plugins
 from tuner.errors import InputError
-from tuner.plugins import reload_metrics
 from tuner.search import folder, stored
 from tuner.search.budget import count, duration
+from tuner.search.corrections import predated
 from tuner.search.plan import Plan, prepare
 from tuner.search.space import Space
 from tuner.settings import ResumeSettings, SearchSettings, resolve
@@ -14,14 +15,12 @@ from tuner.settings import ResumeSettings, SearchSettings, resolve
 def prepare_resume(asked: ResumeSettings) -> Plan:
     """Check that a run can go on, with the settings that it began with and those `asked` for."""
     record = stored.read_settings(asked.run)
-    try:
-        saved, began_with = dict(record["settings"]), dict(record["versions"])
-        seconds, fair = record["budget"]["seconds"], record["budget"]["fair"]
-        command = record["command"]
-        spaces = [Space.restore(each) for each in record["models"].values()]
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise stored.damaged(asked.run, error) from None
-    reload_metrics(record)
+    saved, began_with, command = record["settings"], record["versions"], record["command"]
+    seconds, fair = record["budget"]["seconds"], record["budget"]["fair"]
+    spaces = [Space.restore(each) for each in record["models"].values()]
+    plugins.reload_metrics(record)
+    sources = {name: each["source"] for name, each in record.get("metrics", {}).items()}
+    plugins.check_unchanged(record, sources | {space.name: space.source for space in spaces})
     settings = resolve(SearchSettings, saved, asked.model_dump(exclude={"run"}, exclude_none=True))
     with folder.locked(asked.run):
         # The recorded spaces have --set in them already, and do not depend on today's free memory.
@@ -46,6 +45,7 @@ def prepare_resume(asked: ResumeSettings) -> Plan:
     stopped = sum(entry.trial.status == "stopped" for entry in past)
     notes = [
         *plan.notes,
+        *predated(record, plan.goal),
         f"Resuming after {duration(spent)}: {count(len(past) - stopped, 'trial')} finished, "
         f"{stopped} unfinished",
     ]

@@ -28,11 +28,11 @@ def retrain_front(plan: Plan, result: Result, say: Callable[[str], None]) -> str
     say(
         f"Retraining {count(len(by_trial), 'trial')} of the front under {count(len(seeds), 'seed')}"
     )
-    rows, repeats = [], defaultdict(list)
+    rows, repeats, device = [], defaultdict(list), choose_device(plan.settings.device, say)
     for trial, points in by_trial.items():
         for seed in seeds:
             try:
-                again = list(_again(plan, trial, points, seed))
+                again = list(_again(plan, trial, points, seed, device))
             except ArithmeticError as error:
                 say(f"Trial {trial.number} failed under seed {seed}, and has no rows: {error}")
                 continue
@@ -45,13 +45,12 @@ def retrain_front(plan: Plan, result: Result, say: Callable[[str], None]) -> str
 
 
 def _again(
-    plan: Plan, trial: Trial, points: Sequence[Point], seed: int
+    plan: Plan, trial: Trial, points: Sequence[Point], seed: int, device: str
 ) -> Iterator[tuple[Point, Point]]:
     """Each point, and its like from one more training."""
     from tuner.search.curve import Curve
 
     space = next(space for space in plan.spaces if space.name == trial.model)
-    device = choose_device(plan.settings.device)
     ctx = Context(device, seed, machine.cores(), cache=machine.shared_work())
     last = max(point.epoch for point in points)
     with closing(training(space.model(**trial.params), plan.task, ctx)) as steps:

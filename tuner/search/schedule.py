@@ -1,7 +1,7 @@
 """Ray Tune runs the study's jobs on warm workers, as many at once as the cluster has room for."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ from tuner.search.capacity import Capacity
 from tuner.search.study import Study
 from tuner.search.trainable import Worker
 from tuner.search.worker import Cargo, Outcome
+
+RETIRED = "A worker kept memory from its trials, so it was replaced. A plug-in may be leaking."
 
 
 class _Over(BaseException):
@@ -46,6 +48,8 @@ class _Searcher(tune.search.Searcher):
             raise _Over
         with _ending_on_error():
             self._capacity.ask_for(self._study.most_jobs)
+            if not self._capacity.slots:
+                self._study.await_workers()
             slots = max(1, self._capacity.slots)  # with no node yet, one trial waits for the first
             if len(self.running) >= slots or not (
                 job := self._study.ask(slots, self._capacity.holds)
@@ -64,22 +68,29 @@ class _Searcher(tune.search.Searcher):
 class _Scheduler(FIFOScheduler):
     """Hands each step of a trial to the study, which says whether it goes on."""
 
-    def __init__(self, study: Study, searcher: _Searcher) -> None:
+    def __init__(self, study: Study, searcher: _Searcher, say: Callable[[str], None]) -> None:
         super().__init__()
-        self._study, self._running = study, searcher.running
+        self._study, self._running, self._say = study, searcher.running, say
+        self._said = {""}
         self._ended: list[Trial] = []
         self._controller: Any = None
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        outcome: Outcome = result["outcome"]
         with _ending_on_error():
-            if self._study.tell(self._running[trial.trial_id][0], result["outcome"]):
+            if self._study.tell(self._running[trial.trial_id][0], outcome):
                 return self.CONTINUE
         del self._running[trial.trial_id]
+        for note in {outcome.note, RETIRED * outcome.retire} - self._said:
+            self._said.add(note)
+            self._say(note)
         return self.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: Any) -> None:
         self._controller = tune_controller
         self._ended.append(trial)
+        # Tune reads this as it stops the trial, which is the next thing that it does.
+        tune_controller._reuse_actors = not result["outcome"].retire
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         """A worker died; a trial's own errors come back in its outcome."""
@@ -105,9 +116,9 @@ class _Scheduler(FIFOScheduler):
 class _Watch(TrialProgressCallback):
     """Stands in for Tune's own, which would raise on asking a lost worker for its last result."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, say: Callable[[str], None]) -> None:
         super().__init__()
-        self._study = study
+        self._study, self._say = study, say
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
         """The scheduler has told the study."""
@@ -115,6 +126,8 @@ class _Watch(TrialProgressCallback):
     def on_step_end(self, iteration: int, trials: list[Trial], **_: Any) -> None:
         if self._study.over:
             raise _Over
+        if line := self._study.reminder():
+            self._say(line)
 
 
 def _any_fault_is_a_lost_worker() -> AbstractContextManager[object]:
@@ -129,7 +142,7 @@ def _any_fault_is_a_lost_worker() -> AbstractContextManager[object]:
     return mock.patch.object(RayActorManager, "_actor_task_failed", failed)
 
 
-def run_jobs(study: Study, capacity: Capacity, scratch: Path) -> None:
+def run_jobs(study: Study, capacity: Capacity, scratch: Path, say: Callable[[str], None]) -> None:
     """Return when the study is over."""
     demand, cargo = capacity.demand, Cargo(study.plan.task, plugins.loaded())
     searcher = _Searcher(study, capacity)
@@ -139,6 +152,7 @@ def run_jobs(study: Study, capacity: Capacity, scratch: Path) -> None:
         cards=card.start_cards(cargo, demand.gpus) if demand.gpus and demand.ranks == 1 else None,
         device=card.DEVICE if demand.gpus else "cpu",
         bundles=demand.bundles,
+        gpu_asked_for=bool(study.plan.settings.gpus_per_trial),
     )
     try:
         with _any_fault_is_a_lost_worker():
@@ -146,11 +160,11 @@ def run_jobs(study: Study, capacity: Capacity, scratch: Path) -> None:
                 worker,
                 name="search",
                 search_alg=searcher,
-                scheduler=_Scheduler(study, searcher),
+                scheduler=_Scheduler(study, searcher, say),
                 num_samples=-1,
                 resources_per_trial=tune.PlacementGroupFactory(demand.bundles, "STRICT_PACK"),
                 reuse_actors=True,
-                callbacks=[_Watch(study)],
+                callbacks=[_Watch(study, say)],
                 storage_path=str(scratch / "tune"),
                 trial_dirname_creator=lambda trial: trial.trial_id,
                 raise_on_failed_trial=False,

@@ -6,16 +6,52 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
+
 from tuner.errors import InputError
 from tuner.plugins import declare_metrics
 from tuner.report.importance import Importance, importances
+from tuner.search.corrections import predated
 from tuner.search.goal import Goal
 from tuner.search.record import Result
 from tuner.search.space import Space
 from tuner.settings import SearchSettings, resolve
 
-FORMAT = 2
+FORMAT = 3
 JOURNAL, PAGE = "study.journal", "report.html"
+# Every format has these settings. A missing one would be read as its default.
+_ALWAYS_SET = {
+    *("data", "split", "seed", "columns", "groups", "tail", "k", "protocol", "rules"),
+    *("objectives", "require", "metrics", "sampler", "strengths", "evaluations"),
+}
+
+
+class _Data(BaseModel):
+    name: str
+    fingerprint: str
+    users: int
+    items: int
+    train_pairs: int
+    notes: list[str] = []
+
+
+class _Budget(BaseModel):
+    trials: int | None
+    seconds: float | None
+    fair: bool
+
+
+class _Record(BaseModel, strict=True):
+    """What settings.json must hold."""
+
+    key: str
+    command: str
+    settings: dict[str, Any]
+    data: _Data
+    models: dict[str, dict[str, Any]]
+    plugins: dict[str, str]
+    budget: _Budget
+    versions: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -32,6 +68,10 @@ class Stored:
     def spaces(self) -> list[Space]:
         return [Space.restore(each) for each in self.record["models"].values()]
 
+    @property
+    def corrections(self) -> list[str]:
+        return predated(self.record, self.result.goal)
+
     @cached_property
     def importances(self) -> list[Importance]:
         return importances(self.result, self.spaces)
@@ -41,12 +81,13 @@ def open_run(path: Path) -> Stored:
     from tuner.search import journal
 
     record = read_settings(path)
-    try:
-        settings = record["settings"]
-        result = Result(Goal.parse(settings["objectives"], settings["require"], settings["k"]))
-    except (KeyError, TypeError, ValueError) as error:
-        raise damaged(path, error) from None
+    settings = resolve(SearchSettings, record["settings"], {})
+    goal = Goal.parse(settings.objectives, settings.require, settings.k)
+    result = Result(goal, rules=settings.rules)
     baseline, entries, identity = journal.contents(path / JOURNAL)
+    journal.check_same(
+        identity, journal.lasting(settings, map(Space.restore, record["models"].values())), settings
+    )
     record["data"] |= {name: identity.get(name) for name in ("groups", "tail")}  # their digests
     if baseline:
         result = result.with_baseline(baseline)
@@ -65,23 +106,39 @@ def read_settings(path: Path) -> dict[str, Any]:
         if record["format"] == 1:
             record["settings"] |= {"halving": False, "flat": True}
             record["format"] = 2
+        if record["format"] == 2:
+            record["settings"] |= {"rules": 1}
+            record |= {"format": 3, "plugins": {}}
         if record["format"] == FORMAT:
-            declare_metrics(record)
+            _check(record)
             return record
     except OSError as error:
         raise InputError(
             f"Cannot read {file}: {error.strerror}. Name the folder that a search or an audit left."
         ) from None
     except (AttributeError, ValueError, KeyError, TypeError) as error:
-        raise damaged(path, error) from None
+        raise _damaged(path, error) from None
     raise InputError(
         f"{file} has format {record['format']}, and this version of tuner reads up to {FORMAT}. "
         "Use the version that wrote it, or start a new search."
     )
 
 
-def damaged(path: Path, error: Exception) -> InputError:
+def _check(record: dict[str, Any]) -> None:
+    _Record.model_validate(record)
+    declare_metrics(record)
+    for name in _ALWAYS_SET - record["settings"].keys():
+        raise KeyError(name)
+    resolve(SearchSettings, record["settings"], {})
+    for each in record["models"].values():
+        Space.restore(each)
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    reason = repr(error)
+    if isinstance(error, ValidationError):
+        reason = f"{'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}"
     return InputError(
-        f"{path / 'settings.json'} is not as a search wrote it ({error!r}). "
+        f"{path / 'settings.json'} is not as a search wrote it ({reason}). "
         "Restore it, or name another run folder."
     )

@@ -1,13 +1,12 @@
 """The search's ask and tell: hands out jobs, takes in outcomes, and says when to stop."""
 
-import errno
 import math
-import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from tuner import interrupts
 from tuner.errors import SearchError
 from tuner.search.budget import count, duration
 from tuner.search.journal import Entry, Journal
@@ -19,6 +18,10 @@ from tuner.search.waiting import Waiting
 from tuner.search.worker import Job, Outcome
 
 GRACE = 3.0  # seconds after the deadline in which running trials may evaluate what they have
+# A search with no point yet outlasts its deadline, since starting is not the trial's time: it has
+# this many seconds from when the baseline has ended, or before that from when there is a worker.
+FIRST_TRIAL, START_UP = 20.0, 120.0
+QUIET = 30.0  # seconds without a result, after which the search says what it is waiting for
 
 
 class Study:
@@ -29,23 +32,35 @@ class Study:
 
     def __init__(self, plan: Plan, journal: Path, on_change: Callable[[Result], None]) -> None:
         self.plan = plan
-        self.result = self._settled = Result(plan.goal)  # the second lacks the running trials
+        # The second lacks the running trials.
+        self.result = self._settled = Result(plan.goal, rules=plan.settings.rules)
         self._journal = Journal(journal, plan)
         self._begun = len(self._journal.past)
         self._steering = Steering(plan, self._begun)
         self._deadline = plan.started + plan.budget.seconds if plan.budget.seconds else None
         self._running: dict[int, Proposal] = {}
-        self._so_far: dict[int, Trial] = {}  # of running trials
+        self._so_far: dict[int, Trial] = {}  # of unfinished trials, over all their attempts
         self._early: dict[int, Trial] = {}  # trials that ended before the baseline did
         self._again: list[Entry] = []  # trials that an earlier sitting left unfinished
         self._waiting = Waiting([] if self._journal.baseline else [BASELINE])
         self._asked = False  # for a trial, in this sitting
-        self.interrupted = False
+        self._interrupted = False
+        self._measured = False  # whether any trial has a point
+        self._patience = math.inf  # when a search without one ends
+        self._heard, self._quiet, self._overdue = time.time(), QUIET, False
 
         self._on_change: Callable[[Result], None] = lambda result: None
         self._replay()
+        self._publish()
         self._on_change = on_change
         self._reason = self._why_end(bool(self.result.trials))
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interrupted or interrupts.requested()
+
+    def interrupt(self) -> None:
+        self._interrupted = True
 
     @property
     def most_jobs(self) -> float:
@@ -64,8 +79,27 @@ class Study:
         """Whether to end now, without waiting for running trials."""
         if self.interrupted or self.complete:
             return True
-        late = self._deadline is not None and time.time() > self._deadline + GRACE
-        return late and self._asked and bool(self.result.having("complete"))
+        if self._deadline is None or time.time() <= self._deadline + GRACE:
+            return False
+        return (self._asked and self._measured) or time.time() > self._patience
+
+    def await_workers(self) -> None:
+        """There is no node yet, and the wait for one is no trial's fault."""
+        self._patience = time.time() + START_UP
+
+    def reminder(self) -> str:
+        """What the search is waiting for, when it has been silent or is past its deadline."""
+        now = time.time()
+        overdue = self._deadline is not None and now > self._deadline + GRACE and not self._overdue
+        if not overdue and now < self._heard + self._quiet:
+            return ""
+        self._overdue, self._quiet = self._overdue or overdue, self._quiet * (1 if overdue else 2)
+        awaited = [f"the baseline ({self.plan.baseline})"] * (not self.result.baseline)
+        awaited += [f"trial {n} ({each.space.name})" for n, each in self._running.items()]
+        line = f"Waiting for {', '.join(awaited[:4]) or 'a worker'}{', ...' * (len(awaited) > 4)}"
+        if overdue:
+            return f"{line}: the time is spent, but there is no result yet"
+        return f"{line}: no result for {duration(round(now - self._heard))}"
 
     def ask(
         self, slots: int, holds: Callable[[list[int]], bool] = lambda needs: True
@@ -74,6 +108,8 @@ class Study:
 
         `holds` says whether trials that need those bytes may run at once.
         """
+
+        self._patience = min(self._patience, time.time() + START_UP)
 
         def take() -> Job | None:
             begun = self._running.keys() - self._early.keys()
@@ -95,18 +131,20 @@ class Study:
         """Take in a trial's latest step, and say whether it should take another."""
         if self.interrupted and outcome.error:
             return False  # the same signal may have ended the worker, so it is stopped, not failed
-        if (full := os.strerror(errno.ENOSPC)) in outcome.error:
-            raise OSError(errno.ENOSPC, full)  # no fault of the trial's, which resume will run
+        self._heard, self._quiet = time.time(), QUIET
         if number == BASELINE:
             self._take_baseline(outcome)
             return False
         before = self._so_far.pop(number, None) or _stopped(number, self._running[number])
-        points = () if outcome.error else (*before.points, *outcome.points)
+        # A further attempt repeats the epochs of an earlier one, whose points stay as they are.
+        reached = before.points[-1].epoch if before.points else -1
+        new = tuple(point for point in outcome.points if point.epoch > reached)
+        points = (*before.points, *new)
         trial = replace(before, started=outcome.started, seconds=outcome.seconds, points=points)
         if outcome.error:
             self._take(replace(trial, status="failed", error=outcome.error))
             return False
-        halted = bool(outcome.points) and not self._steering.goes_on(number, points, self._settled)
+        halted = bool(new) and not self._steering.goes_on(number, points, self._settled)
         if outcome.last or halted:
             self._take(replace(trial, status="complete", halted=not outcome.last))
             return False
@@ -120,14 +158,11 @@ class Study:
             return
         if not self._waiting.lose(number, self._running):
             self.tell(number, outcome)
-            return
-        self._so_far.pop(number, None)
-        self._publish()
 
     def close(self, reason: str = "") -> Result:
         """Record what was still running as stopped, and say why the search ended."""
         self._judge_early()
-        if self._running and self._deadline and time.time() > self._deadline:
+        if (self._running or not self._reason) and self._deadline and time.time() > self._deadline:
             self._reason = self._out_of_time()
         stopped = [self._so_far.get(n) or _stopped(n, each) for n, each in self._running.items()]
         stopped += [entry.trial for entry in self._again]
@@ -158,6 +193,7 @@ class Study:
             deadline=self._deadline,
             share=plan.trial_seconds(slots),
             memory=plan.largest_model if settings.memory else math.inf,
+            leak=plan.memory.leak(slots),
         )
         return self._steering.brief(job, proposal, self._settled)
 
@@ -172,6 +208,8 @@ class Study:
             trial = entry.trial
             if trial.status == "stopped":
                 self._again.append(entry)
+                if trial.points:
+                    self._so_far[trial.number] = trial
                 continue
             proposal = self._steering.proposer.recall(trial.model, entry.drawn)
             self._running[trial.number] = proposal
@@ -197,6 +235,7 @@ class Study:
             BASELINE, name, {}, "complete", outcome.started, outcome.seconds, outcome.points
         )
         self._journal.keep_baseline(trial)
+        self._patience = time.time() + FIRST_TRIAL
         self._set_baseline(trial)
 
     def _set_baseline(self, trial: Trial) -> None:
@@ -220,6 +259,7 @@ class Study:
 
     def _publish(self) -> None:
         self.result = self._settled.with_running(list(self._so_far.values()))
+        self._measured = self._measured or any(True for _ in self.result.rows())
         self._on_change(self.result)
 
     def _why_end(self, tried: bool) -> str:

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tuner.data.options import RULES
 from tuner.errors import InputError, SearchError
 from tuner_metrics import parse_metric
 from tuner_metrics.population import evaluated_groups, tail_membership, user_groups
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
     from tuner.data.split import Split
     from tuner.search.evaluation import Evaluator
 
@@ -32,8 +35,9 @@ class Task:
         groups: np.ndarray | None = None,
         reported: tuple[str, ...] = (),
         group_names: Sequence[str] = (),
+        rules: int = RULES,
     ) -> None:
-        self.split, self.k, self.protocol = split, k, protocol
+        self.split, self.k, self.protocol, self.rules = split, k, protocol, rules
         self.specs = tuple(parse_metric(name) for name in (*metrics, *reported))
         self.metrics, self.reported = tuple(metrics), reported
         self.tail = tail_membership(split.train) if tail is None else tail
@@ -62,6 +66,22 @@ class Task:
         """By which a run tells whether its groups or its tail have changed."""
         arrays = {"groups": self.groups, "tail": self.tail}
         return {name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in arrays.items()}
+
+    def masks(self, part: str) -> list[csr_array]:
+        """What a user's list leaves out when it is scored on that part."""
+        return self.split.masks(part, self.protocol)
+
+    def relevant(self, part: str) -> csr_array:
+        """The pairs that count as hits. Data that was read for its ratings still has dislikes."""
+        from tuner.data.split import disliked
+
+        truth, train = getattr(self.split, part), self.split.train.data
+        if self.rates and self.rules > 1:
+            flag = bool(np.isin(train, (-1, 0, 1)).all())
+            truth = truth.copy()
+            truth.data = (~disliked(truth.data, flag)).astype(np.float32)
+            truth.eliminate_zeros()
+        return truth
 
     def tail_cap(self, cutoff: int | None = None) -> float:
         """The most that APLT can be on validation. A user who has most items gets a short list."""

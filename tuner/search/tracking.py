@@ -6,53 +6,42 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
-from tuner import machine
 from tuner.report import tables
 from tuner.search.budget import Budget
 from tuner.search.front import point_to_tell
 from tuner.search.record import Result, Trial
 
-EXPERIMENT = "tuner"
 STATUS = {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
 
 
 class Tracker:
     """Each method sends what MLflow still lacks, so it may be called again after an error."""
 
-    def __init__(self, uri: str, folder: Path, record: dict[str, Any], started: float) -> None:
-        self._record, key = record, record["key"]
+    def __init__(
+        self,
+        client: MlflowClient,
+        experiment: str,
+        folder: Path,
+        record: dict[str, Any],
+        started: float,
+    ) -> None:
+        self._client, self._experiment = client, experiment
+        self._folder, self._record, self._started = folder.resolve(), record, started
+        self._parent = ""  # found or made when the first result is sent
+        self._fixed: set[str] = set()  # its parameters
         self._children: dict[int, str] = {}
         self._earlier: dict[int, Run] = {}  # children of an earlier sitting, not yet checked
         self._on_front: set[int] = set()
-        self._marks: set[tuple[int, float]] = set()
+        self._marks: set[int] = set()
         self._trials_sent = 0
-        machine.cache_folder().mkdir(parents=True, exist_ok=True)
-        # Two searches that create a new store's tables at once would both fail.
-        with FileLock(machine.cache_folder() / "mlflow.lock"):
-            self._client = MlflowClient(uri)
-            self._experiment = self._find_experiment()
-        tags = {
-            "run_key": key,
-            "run_folder": str(folder.resolve()),
-            "fingerprint": record["data"]["fingerprint"],
-            "budget": str(Budget(record["budget"]["trials"], record["budget"]["seconds"])),
-        }
-        if not key.isalnum():  # it is about to become part of a query
-            raise ValueError(f"the run's key {key!r} is not as a search wrote it")
-        parent = next(self._runs(f"tags.run_key = '{key}'"), None)
-        if parent:
-            self._reopen(parent.info.run_id, tags)
-        else:
-            name = folder.resolve().name
-            parent = self._client.create_run(self._experiment, _ms(started), tags, name)
-        self._parent, self._fixed = parent.info.run_id, set(parent.data.params)
 
     def send_trials(self, result: Result) -> Iterable[None]:
         """Yields after each trial, so that the caller can tell slow progress from none."""
+        if not self._parent:
+            self._open_parent(result)
         on_front = {row.trial.number for row in result.front}
         on_front -= {trial.number for trial in result.running}  # they have no child yet
         for trial in result.trials[self._trials_sent :]:
@@ -63,22 +52,18 @@ class Tracker:
         for number in on_front ^ self._on_front:
             self._client.set_tag(self._children[number], "on_front", _flag(number in on_front))
             self._on_front ^= {number}
-        marks = [
-            (step, mark)
-            for step, mark in enumerate(result.history, 1)
-            if (step, mark.hypervolume) not in self._marks
-        ]
+        marks = [(n, mark) for n, mark in enumerate(result.history, 1) if n not in self._marks]
         if marks:
             metrics = [Metric("hypervolume", m.hypervolume, _ms(m.time), step) for step, m in marks]
             counts = {"front_points": len(result.front), "trials": len(result.trials)}
             self._client.log_batch(self._parent, metrics + _metrics(counts, len(result.history)))
-            self._marks |= {(step, mark.hypervolume) for step, mark in marks}
+            self._marks |= {step for step, _ in marks}
 
     def send_files(self, result: Result, files: Iterable[Path]) -> None:
         # A parameter cannot change, so the budget, which can be raised, is a tag.
         settings = {key: each for key, each in self._record["settings"].items() if each is not None}
         settings["models"] = list(self._record["models"])
-        later = {"trials", "time", "retrain", *self._fixed}
+        later = {"rules", "trials", "time", "retrain", *self._fixed}
         params = [param for param in _params(settings) if param.key not in later]
         baseline = result.baseline.point.val if result.baseline else {}
         shown = {f"baseline_val_{n}": baseline[n] for n in result.goal.named if n in baseline}
@@ -87,8 +72,6 @@ class Tracker:
             self._client.log_artifact(self._parent, str(path))
 
     def finish(self, result: Result) -> None:
-        for number in list(self._earlier):
-            self._drop(number)
         tags = [RunTag("stopped_because", result.reason)] if result.reason else []
         tested = {"test_hypervolume": result.hypervolume("test")}
         self._client.log_batch(self._parent, _metrics(tested, len(result.history)), tags=tags)
@@ -97,14 +80,30 @@ class Tracker:
             self._parent, STATUS["stopped" if result.interrupted else status]
         )
 
-    def _find_experiment(self) -> str:
-        found = self._client.get_experiment_by_name(EXPERIMENT)
-        if found is None:
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            return self._client.create_experiment(EXPERIMENT, tags=kind)
-        if found.lifecycle_stage != "active":  # a deleted experiment keeps its name taken
-            self._client.restore_experiment(found.experiment_id)
-        return found.experiment_id
+    def _open_parent(self, result: Result) -> None:
+        record, key = self._record, self._record["key"]
+        tags = {
+            "run_key": key,
+            "run_folder": str(self._folder),
+            "fingerprint": record["data"]["fingerprint"],
+            "budget": str(Budget(record["budget"]["trials"], record["budget"]["seconds"])),
+        }
+        if not key.isalnum():  # it is about to become part of a query
+            raise ValueError(f"the run's key {key!r} is not as a search wrote it")
+        ended = {(str(trial.number), _end(trial)) for trial in result.trials}
+        for parent in self._runs(f"tags.run_key = '{key}'"):
+            children = list(self._runs(f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'"))
+            finished = (each for each in children if each.info.status in ("FINISHED", "FAILED"))
+            # A parent with trials that this folder lacks is another copy's, and is left to it.
+            if all(
+                (each.data.params.get("trial"), each.info.end_time) in ended for each in finished
+            ):
+                self._reopen(parent.info.run_id, children, tags)
+                break
+        else:
+            name = self._folder.name
+            parent = self._client.create_run(self._experiment, _ms(self._started), tags, name)
+        self._parent, self._fixed = parent.info.run_id, set(parent.data.params)
 
     def _runs(self, query: str) -> Iterator[Run]:
         token = None
@@ -114,12 +113,12 @@ class Tracker:
             if not (token := page.token):
                 return
 
-    def _reopen(self, parent: str, tags: Mapping[str, str]) -> None:
+    def _reopen(self, parent: str, children: list[Run], tags: Mapping[str, str]) -> None:
         self._client.update_run(parent, "RUNNING")
         self._client.log_batch(parent, tags=[RunTag(*tag) for tag in tags.items()])
         history = self._client.get_metric_history(parent, "hypervolume")
-        self._marks = {(each.step, each.value) for each in history}
-        for child in list(self._runs(f"tags.`mlflow.parentRunId` = '{parent}'")):
+        self._marks = {each.step for each in history}
+        for child in children:
             if child.info.status == "RUNNING":  # a crash left it half sent
                 self._client.set_terminated(child.info.run_id, "KILLED")
                 self._client.delete_run(child.info.run_id)
@@ -130,17 +129,14 @@ class Tracker:
         """Keep the trial's earlier child, unless that is of an attempt which was run again."""
         if (child := self._earlier.get(trial.number)) is None:
             return False
-        if (child.info.status, child.info.end_time) != (STATUS[trial.status], _end(trial)):
-            self._drop(trial.number)
+        if child.info.end_time < _end(trial) or child.info.status != STATUS[trial.status]:
+            self._client.delete_run(child.info.run_id)
+            del self._earlier[trial.number]
             return False
         self._children[trial.number] = self._earlier.pop(trial.number).info.run_id
         if child.data.tags.get("on_front") == _flag(True):
             self._on_front.add(trial.number)
         return True
-
-    def _drop(self, number: int) -> None:
-        self._client.delete_run(self._earlier[number].info.run_id)
-        del self._earlier[number]
 
     def _send_child(self, trial: Trial, result: Result, on_front: bool) -> None:
         if trial.number not in self._children:

@@ -8,7 +8,8 @@ import zlib
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -77,12 +78,15 @@ def fit_once(
     group_strengths: tuple[float, ...] = (),
     flat: bool = False,
     recs: Path | None = None,
+    say: Callable[[str], None] = lambda line: None,
 ) -> Point:
     """The last epoch, or the best on validation. `recs` receives its lists, masked as for test."""
     evaluations = 11 if pick_epoch and task.split.val.nnz else 1
     chosen = [Reranking(strength, group_strengths, flat)]
     evaluated = _evaluated(model, task, ctx, evaluations, lambda curve, _: curve.at(chosen), None)
-    (point,), curve = max(evaluated, key=lambda each: _accuracy(each[0][0], task)[:1])
+    (point,), curve = max(
+        _until_diverged(evaluated, say), key=lambda each: _accuracy(each[0][0], task)[:1]
+    )
     if recs is not None:
         from tuner.data import write_recs
 
@@ -90,6 +94,19 @@ def fit_once(
         lists = curve.candidates["test"].lists(bonuses, task.k, flat)
         write_recs(recs, task.split, *(array[0].cpu().numpy() for array in lists))
     return point
+
+
+def _until_diverged[T](evaluated: Iterator[T], say: Callable[[str], None]) -> Iterator[T]:
+    """Divergence does not undo the epochs that were evaluated before it."""
+    any_good = False
+    try:
+        for each in evaluated:
+            any_good = True
+            yield each
+    except FloatingPointError as error:
+        if not any_good:
+            raise
+        say(f"Training ended early, so an epoch before that is chosen: {error}")
 
 
 def scorer_at(model: Model, task: Task, ctx: Context, epoch: int) -> Scorer:
@@ -117,17 +134,26 @@ def training(
 ) -> Generator[tuple[int, Scorer, float], None, None]:
     """Each epoch's number (0 for a closed form), its scorer, and the seconds of training so far."""
     _limit_threads(ctx.threads)
+    import_module("tuner_models.ops.cpu")  # now, or a process's first fit would be charged for it
     ctx = replace(ctx, task="rating" if task.rates else "ranking")
-    fit: Any = model.fit(task.split.train, ctx)
-    seconds = 0.0
+    from tuner_models import isolation
+
+    corrected = task.rules > 1
+    fit = isolation.fit(model, task.split.train, ctx, modes=corrected)
+    now, seconds = ctx.cache.clock.now if corrected else time.perf_counter, 0.0
     large = ctx.device == "cpu" and task.split.train.nnz > LARGE
-    with ops.selected(ctx.device), ops.reusing_memory(large), closing(fit):
-        started = time.time()
+    with (
+        ops.selected(ctx.device),
+        ops.reusing_memory(large),
+        ctx.cache.clock.without_compiling(),
+        closing(fit),
+    ):
+        started = now()
         for epoch, scorer in enumerate(fit, start=min(getattr(model, "epochs", 0), 1)):
             ops.wait(ctx.device)
-            seconds += time.time() - started
+            seconds += now() - started
             yield epoch, scorer, seconds
-            started = time.time()
+            started = now()
 
 
 def _evaluated(

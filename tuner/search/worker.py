@@ -46,6 +46,7 @@ class Job:
     deadline: float | None = None  # the search's
     share: float | None = None  # the most seconds that this trial may take
     memory: float = math.inf  # the most bytes that fitting may take
+    leak: float = math.inf  # the most bytes that earlier jobs may have left behind in a worker
     goal: Goal | None = None
     rivals: np.ndarray | None = field(default=None, repr=False)  # the front so far
 
@@ -66,6 +67,8 @@ class Outcome:
     points: tuple[Point, ...] = field(default=(), repr=False)
     error: str = ""
     last: bool = True
+    note: str = ""  # for the user, about the worker
+    retire: bool = False  # the worker holds too much memory to be given another job
 
 
 class Runner:
@@ -136,4 +139,5 @@ def _within_reach(task: Task, space: Space) -> Task:
     metrics = tuple(name for name in task.metrics if not space.lacks([name]))
     if metrics == task.metrics:
         return task
-    return Task(task.split, metrics, task.k, task.protocol, task.tail, task.groups, task.reported)
+    same = task.k, task.protocol, task.tail, task.groups, task.reported
+    return Task(task.split, metrics, *same, rules=task.rules)

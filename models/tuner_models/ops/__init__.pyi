@@ -1,10 +1,12 @@
 from .adam import Adam as Adam
 from .device import dense as dense
+from .device import fault as fault
 from .device import selected as selected
 from .device import use_own_stream as use_own_stream
 from .device import wait as wait
 from .graph import Graph as Graph
 from .graph import Hop as Hop
+from .heap import release_memory as release_memory
 from .heap import reusing_memory as reusing_memory
 from .layers import bpr as bpr
 from .layers import softmax as softmax

@@ -30,6 +30,19 @@ def _package(on_gpu: bool) -> Any:
     return import_module(f"{__package__}.{'cuda' if on_gpu else 'cpu'}")
 
 
+@cache
+def fault(device: str) -> str:
+    """Why our kernels cannot run on the device, as with an old driver or no C compiler; or ''."""
+    try:
+        with selected(device):
+            numbers = torch.zeros(8, device=device)
+            kernels(numbers).draw(numbers, torch.ones(1, dtype=torch.int64, device=device), 1)
+            numbers.sum().item()
+    except Exception as error:
+        return f"{type(error).__name__}: {str(error).strip().partition('\n')[0][:200]}"
+    return ""
+
+
 def selected(device: str) -> AbstractContextManager[None]:
     """Triton and graph capture use the thread's current card, whichever a tensor is on."""
     return torch.cuda.device(device) if torch.device(device).type == "cuda" else nullcontext()

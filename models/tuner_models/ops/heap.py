@@ -28,5 +28,11 @@ def reusing_memory(large: bool) -> Iterator[None]:
         yield
     finally:
         _set(256 << 20, 65536)
-        if _libc and large:
-            _libc.malloc_trim(0)
+        if large:
+            release_memory()
+
+
+def release_memory() -> None:
+    """Hand what is freed back to the system."""
+    if _libc:
+        _libc.malloc_trim(0)

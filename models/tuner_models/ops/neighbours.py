@@ -3,9 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array, vstack
 
+from tuner_models.ops.compiling import jit
 from tuner_models.ops.cpu.lanes import prefetch
 
 SIMILARITIES = ("dot", "cosine", "jaccard", "dice", "manhattan", "euclidean")
@@ -54,7 +54,7 @@ def _arrays(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     )
 
 
-@njit(cache=True, nogil=True, inline="always", error_model="numpy")
+@jit(nogil=True, inline="always", error_model="numpy")
 def _similarity(kind: int, overlap: float, one: float, other: float, shrink: float) -> float:
     if kind == DOT:
         return overlap
@@ -68,7 +68,7 @@ def _similarity(kind: int, overlap: float, one: float, other: float, shrink: flo
     return 1 / (1 + (differing if kind == MANHATTAN else np.sqrt(differing)) + shrink)
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _move_largest_first(keys: np.ndarray, count: int, k: int) -> None:
     """Quickselect among `count` distinct keys, with a partition that does not branch on them."""
     low, high = 0, count
@@ -90,7 +90,7 @@ def _move_largest_first(keys: np.ndarray, count: int, k: int) -> None:
             high = split
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(nogil=True, error_model="numpy")
 def _pruned_rows(
     left: tuple[np.ndarray, np.ndarray, np.ndarray],
     right: tuple[np.ndarray, np.ndarray, np.ndarray],

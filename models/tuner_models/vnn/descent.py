@@ -1,9 +1,10 @@
 """One sweep of the graphical lasso's block coordinate descent, on a matrix with a unit diagonal."""
 
 import numpy as np
-from numba import njit
 
-compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"})
+from tuner_models.ops.compiling import jit
+
+compiled = jit(nogil=True, fastmath={"reassoc", "contract", "nsz"})
 
 MAX_PASSES = 200  # over one column's active set; the next sweep carries on from there
 MAX_ROUNDS = 30  # of growing the active set and tightening its tolerance

@@ -5,21 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
-from numba import njit
+
+from tuner_models.ops.compiling import POOL, jit
 
 WORK_PER_THREAD = 1 << 20  # numbers handled; waking a thread for fewer does not pay
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {
-    "cache": True,
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract"},
-}
-kernel: Callable[..., Any] = njit(nogil=True, **_OPTIONS)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+kernel = jit(nogil=True, **_OPTIONS)
 # A step of an inner loop. It cannot allocate, as counting references would cost more than it does.
-inner: Callable[..., Any] = njit(forceinline=True, _nrt=False, **_OPTIONS)  # type: ignore[call-overload]
+inner = jit(forceinline=True, _nrt=False, **_OPTIONS)
 
-_pool = ThreadPoolExecutor(256, "kernel")  # starts threads only as they are needed
+_pool = ThreadPoolExecutor(256, POOL)  # starts threads only as they are needed
 
 
 def arrays(*values: Any) -> list[Any]:
