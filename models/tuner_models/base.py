@@ -89,6 +89,11 @@ class Model(BaseModel):
     taxonomy: ClassVar[Taxonomy | None] = None
 
     @classmethod
+    def is_built_in(cls) -> bool:
+        """Only such a model is known to leave the global random generators alone."""
+        return cls.__module__.startswith(f"{__package__}.")
+
+    @classmethod
     def space(cls) -> dict[str, Range | Choice]:
         """The searched hyperparameters. The others keep their defaults unless a user sets them."""
         return {

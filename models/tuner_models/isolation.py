@@ -1,10 +1,10 @@
 """A plug-in's fit, made to repeat under its seed and to score in evaluation mode.
 
 Built-in models need none of this: they draw from `ops.Noise`, and have no `nn.Module`.
+Generators and hooks belong to the process, so it must run one plug-in at a time.
 """
 
 import random
-import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
@@ -20,8 +20,6 @@ from torch.overrides import TorchFunctionMode
 from tuner_models.base import Context, Model
 from tuner_models.scorers import Deferred, Scorer
 
-# The global generators and hooks belong to the process, which the trials on one GPU share.
-_turn = threading.RLock()
 _DROPOUTS = [each for name, each in vars(functional).items() if "dropout" in name]
 
 
@@ -29,7 +27,7 @@ def fit(
     model: Model, train: csr_array, ctx: Context, modes: bool = True
 ) -> Generator[Scorer, None, None]:
     """`model.fit`. Without `modes`, a plug-in's modules stay in the mode that it leaves them in."""
-    if type(model).__module__.startswith(f"{__package__}."):
+    if model.is_built_in():
         yield from model.fit(train, ctx)
         return
     randomness, modules = _Randomness(ctx), _Modules()
@@ -68,12 +66,11 @@ class _Randomness:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        with _turn:
-            outside = self._swap(self._state)
-            try:
-                yield
-            finally:
-                self._state = self._swap(outside)
+        outside = self._swap(self._state)
+        try:
+            yield
+        finally:
+            self._state = self._swap(outside)
 
     def _swap(self, state: list[Any]) -> list[Any]:
         before = [random.getstate(), np.random.get_state(), torch.get_rng_state()]

@@ -46,7 +46,7 @@ def test_the_run_folder_is_the_record(main_job):
     best = [a for a in values if not any(a != b and b[0] >= a[0] and b[1] >= a[1] for b in values)]
     assert [float(row["val_aplt"]) for row in front] == sorted(aplt for _, aplt in best)
     settings = json.loads((main_job.run / "settings.json").read_text())
-    assert settings["format"] == 2 and settings["versions"]["ray"]
+    assert settings["format"] == 3 and settings["versions"]["ray"]
     assert settings["data"]["fingerprint"] == plan_for().task.split.fingerprint
     assert (main_job.run / "front.png").read_bytes().startswith(b"\x89PNG")
 

@@ -27,6 +27,10 @@ class Placed(BPRMF):
     folder: str = ""
     together: int = 1
 
+    @classmethod
+    def is_built_in(cls):  # so that it is placed as one
+        return True
+
     def fit(self, train, ctx):
         place = [os.environ["CUDA_VISIBLE_DEVICES"], os.getpid()]
         rank = ctx.team.rank if ctx.team else 0
@@ -45,8 +49,8 @@ def ray():
         yield cluster
 
 
-def search(ray, folder, flags, script=ON_THE_CPU):
-    (folder / "placed.py").write_text(PLUG_IN)
+def search(ray, folder, flags, script=ON_THE_CPU, plug_in=PLUG_IN):
+    (folder / "placed.py").write_text(plug_in)
     (seen := folder / "seen").mkdir()
     flags += f" --data {DATA} --models placed.py:Placed --set folder={seen} --set epochs=2"
     done = subprocess.run(
@@ -75,6 +79,12 @@ def test_each_card_has_one_process_that_outlives_its_trials(ray, tmp_path, flags
     assert done.returncode == 0 and "failed" not in done.stdout, done.stderr
     assert f"Workers: {workers}" in done.stderr
     assert len(seen) == places and sorted(gpu for gpu, _ in set(seen)) == ["0", "1"]
+
+
+def test_plug_ins_that_share_a_gpu_have_a_process_each(ray, tmp_path):
+    plug_in = PLUG_IN.replace("return True", "return False")
+    done, seen = search(ray, tmp_path, "--trials 3 --workers 3 --set together=3", plug_in=plug_in)
+    assert done.returncode == 0 and len({pid for _, pid in seen}) == 3, done.stderr
 
 
 def test_a_request_that_no_node_can_meet_is_refused(ray, tmp_path):

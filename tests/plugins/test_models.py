@@ -47,7 +47,7 @@ class Mine(Embedding):
 
         def encode(nodes):
             x = nn.functional.dropout(tower.vectors(net.table * scale), 0.3)
-            return x if nodes is None else x[nodes]
+            return x if nodes is None else nn.functional.embedding(nodes, x)
 
         return encode
 

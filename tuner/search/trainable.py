@@ -3,13 +3,14 @@
 import gc
 import math
 from dataclasses import replace
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
 import psutil
 from ray import tune
 
-from tuner import machine
+from tuner import machine, plugins
 from tuner.search.card import Lane
 from tuner.search.ranks import Leader
 from tuner.search.worker import Cargo, Runner
@@ -27,29 +28,27 @@ class Worker(tune.Trainable):
         gpu_asked_for: bool,
     ) -> None:
         machine.take_over_process()
-        self._runner: Lane | Leader | Runner
-        lane, self._note = Lane(cards) if cards else None, ""
-        if lane and not gpu_asked_for and (fault := lane.fault()):
-            lane, device = None, "cpu"
+        self._cargo, self._device, self._bundles = cargo, device, bundles
+        self._lane, self._note = Lane(cards) if cards else None, ""
+        if self._lane and not gpu_asked_for and (fault := self._lane.fault()):
+            self._lane, self._device = None, "cpu"
             self._note = (
                 f"Trials run on the CPU, as the GPU cannot be used: {fault}\n"
                 "--gpus-per-trial 0 lets them use every core."
             )
-        if lane:
-            self._runner = lane
-        else:
-            import_module("tuner.search.evaluation")  # so that the libraries count as no leak
-            many = len(bundles) > 1
-            self._runner = (
-                Leader(cargo, device, bundles) if many else Runner(cargo.unload(), device)
-            )
-        self._fresh, self._leak, self._worn = _resident(), math.inf, False
+        self._runner: Lane | Leader | Runner | None = None
+        self._fresh, self._leak, self._worn = math.inf, math.inf, False
+        cargo.unload()
 
     def step(self) -> dict[str, Any]:
         # Taken out, or Tune would send the job back with every result.
         if job := self.config.pop("job", None):
-            self._runner.close()  # the job before it may have been stopped early
+            self.cleanup()  # the job before it may have been stopped early
             self._worn, self._leak = self._leaks(), job.leak
+            # A plug-in needs the global random generators, and so a process, to itself.
+            shared = plugins.load_model(job.source).is_built_in() and self._lane
+            self._runner = shared or self._own
+        assert self._runner
         outcome = self._runner.step(job)
         retire = self._leaks() if outcome.last else self._worn
         return {"outcome": replace(outcome, note=self._note, retire=retire)}
@@ -58,7 +57,16 @@ class Worker(tune.Trainable):
         return True
 
     def cleanup(self) -> None:
-        self._runner.close()
+        if self._runner:
+            self._runner.close()
+
+    @cached_property
+    def _own(self) -> Leader | Runner:
+        import_module("tuner.search.evaluation")  # first, so that the libraries count as no leak
+        self._fresh = _resident()
+        if len(self._bundles) > 1:
+            return Leader(self._cargo, self._device, self._bundles)
+        return Runner(self._cargo.task, self._device)
 
     def _leaks(self) -> bool:
         if _resident() - self._fresh > self._leak:
