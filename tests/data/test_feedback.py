@@ -48,6 +48,12 @@ def test_a_rating_is_not_hidden_by_a_later_row_without_one(write):
     assert read(write("user,item,rating,time\nu,a,4,1\nu,a,,2\n")) == {("u", "a"): 4}
 
 
+def test_one_odd_label_does_not_make_the_zeros_count(write):
+    assert len(read(write(table("click", 2, *[0, 1] * 5)))) == 6
+    with pytest.raises(InputError, match=r"line 2: the label '\?'"):
+        read(write(table("click", "?", *[0, 1] * 5)))
+
+
 def test_nothing_but_dislikes_is_refused(write):
     with pytest.raises(InputError, match="--min-rating"):
         read(write(table("rating", -2, -3)))

@@ -9,11 +9,17 @@ def drop_non_clicks(table: Table, ranking: bool) -> bool:
     Returns whether the ratings are such a flag, and so no scale.
     """
     if "label" in table.columns:
-        if _is_flag(table, "label"):
+        if 10 * table.count(_no_flag("label")) <= table.count():
+            unclear = f"{_no_flag('label')} and {_value('label')} is null"
+            problem = (
+                "the label {} is not 0 or 1. Correct it, or ignore labels with --columns label=."
+            )
+            table.refuse(unclear, "label", problem)
             table.drop(f"{_value('label')} <= 0", f"with {table.columns['label']} 0 or less")
         else:  # a record label, say
             table.ignored.append(table.columns.pop("label"))
-    rated = ranking and "rating" in table.columns and _is_flag(table, "rating")
+    rated = ranking and "rating" in table.columns
+    rated = rated and not table.one(f"select 1 from rows where {_no_flag('rating')} limit 1")
     if flag := rated and table.count(f"{_value('rating')} = 1") > 0:
         table.drop(f"{_value('rating')} = 0", "rated 0 where 1 is the best")
     return flag
@@ -24,6 +30,6 @@ def _value(role: str) -> str:
         when 'no' then 0 else try_cast(replace("{role}", ',', '.') as double) end"""
 
 
-def _is_flag(table: Table, role: str) -> bool:
-    given, other = f'lower("{role}") not in {MISSING}', f"{_value(role)} not in (-1, 0, 1)"
-    return not table.one(f"select 1 from rows where {given} and coalesce({other}, true) limit 1")
+def _no_flag(role: str) -> str:
+    given = f'lower("{role}") not in {MISSING}'
+    return f"{given} and coalesce({_value(role)} not in (-1, 0, 1), true)"
