@@ -44,7 +44,7 @@ class Plain:
 
     def __init__(self, model: Any, sparse: bool) -> None:
         self.model, self.sparse, self.epochs = model, sparse, model.epochs
-        self.earliest_stop = model.earliest_stop
+        self.earliest_stop, self.is_built_in = model.earliest_stop, model.is_built_in
 
     def fit(self, train: Any, ctx: Context) -> Any:
         if type(self.model).__name__ == "VNN":
@@ -205,8 +205,13 @@ def sharing(args: argparse.Namespace) -> None:
     row("4 processes", pool_seconds(4, models, path, processes=True))
 
 
+def plain_grid_seconds(path: Path, epochs: int) -> float:
+    """The plain loop would take an hour, so its epochs are timed and summed."""
+    one_of_each = sum(fastest_plain(model, path, 3)[0] for model in grid_of(1, RATES[:1]))
+    return one_of_each * len(RATES) * epochs
+
+
 def grid(args: argparse.Namespace) -> None:
-    """Ours runs in full. The plain loop would take an hour, so its epochs are timed and summed."""
     header(
         "The audit's 48 LightGCNs on Men",
         "plain s",
@@ -216,9 +221,7 @@ def grid(args: argparse.Namespace) -> None:
         "× floor",
     )
     path, models = args.data / "amazon-men", grid_of(args.grid_epochs, RATES)
-    plain_epoch = sum(fastest_plain(model, path, 3)[0] for model in grid_of(1, RATES[:1]))
-    plain = plain_epoch * len(RATES) * args.grid_epochs
-    ours = pool_seconds(4, models, path)
+    plain, ours = plain_grid_seconds(path, args.grid_epochs), pool_seconds(4, models, path)
     least = sum(floor(model, path) for model in models) * args.grid_epochs
     row(
         f"{args.grid_epochs} epochs, 4 streams",

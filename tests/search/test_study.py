@@ -207,3 +207,16 @@ def test_a_plug_ins_own_error_is_no_full_disk(tmp_path):
 
     result = drive(plan_for(models=toys("Bowl"), trials=2), tmp_path, work)
     assert [trial.status for trial in result.trials] == ["failed", "complete"]
+
+
+def test_a_trial_that_runs_out_of_gpu_memory_runs_once_more_with_nothing_beside_it(tmp_path):
+    study = Study(plan_for(models=toys("Bowl"), trials=3), tmp_path / "journal", lambda _: None)
+    study.tell(BASELINE, pretend(study.ask(2), None, "cpu"))
+    large, small = study.ask(2), study.ask(2)
+    full = Outcome(0.0, 1.0, error="CUDA out of memory", out_of_gpu_memory=True)
+    study.tell(large.number, full)
+    assert study.ask(2) is None
+    study.tell(small.number, pretend(small, None, "cpu"))
+    assert study.ask(2).number == large.number and study.ask(2) is None
+    study.tell(large.number, full)
+    assert study.result.trials[-1].status == "failed" and study.ask(2).number == 2

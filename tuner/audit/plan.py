@@ -54,6 +54,6 @@ def as_audit(plan: Plan) -> Plan:
 
 
 def _draw(stored: Stored) -> list[Path]:
-    from tuner.audit.artefacts import write_artefacts
+    from tuner.audit.artefacts import draw_audit
 
-    return write_artefacts(stored)
+    return draw_audit(stored)

@@ -88,9 +88,9 @@ def _redraw(stored: Stored) -> list[Path]:
     written = [write_whole(folder / "front.png", picture)]
     written += thesis.plot_lambda(stored)
     if record["command"] == "audit":
-        from tuner.audit.artefacts import write_artefacts
+        from tuner.audit.artefacts import draw_audit
 
-        written += write_artefacts(stored)
+        written += draw_audit(stored)
     return written
 
 

@@ -132,6 +132,8 @@ class Study:
         if self.interrupted and outcome.error:
             return False  # the same signal may have ended the worker, so it is stopped, not failed
         self._heard, self._quiet = time.time(), QUIET
+        if outcome.out_of_gpu_memory and self._waiting.isolate(number):
+            return False
         if number == BASELINE:
             self._take_baseline(outcome)
             return False

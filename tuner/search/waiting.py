@@ -13,6 +13,7 @@ class Waiting:
     def __init__(self, numbers: list[int]) -> None:
         self._numbers, self._losses = numbers, Counter[int]()
         self._beside: dict[int, set[int]] = {}  # the trials under way when a job was last lost
+        self._alone: set[int] = set()
         self.crowded = False  # a job waits for memory, which later ones must not take first
 
     def add(self, number: int) -> None:
@@ -27,12 +28,20 @@ class Waiting:
         self.add(number)
         return True
 
+    def isolate(self, number: int) -> bool:
+        """Whether the job gets another attempt, with nothing beside it. It gets only one."""
+        if number in self._alone:
+            return False
+        self._alone.add(number)
+        self.add(number)
+        return True
+
     def take(self, begun: Set[int], fit: Callable[[Set[int]], bool]) -> int | None:
         """A job that may run beside those of `begun` that are on workers, and `fit` with them."""
         busy, self.crowded = begun - set(self._numbers), False
         for number in self._numbers:
             if not any(self._shuns(number, other) or self._shuns(other, number) for other in busy):
-                if not fit(busy | {number}):
+                if (busy and self._alone & (busy | {number})) or not fit(busy | {number}):
                     self.crowded = True
                     return None
                 self._numbers.remove(number)

@@ -16,6 +16,7 @@ from tuner.search.point import Point
 from tuner.search.record import BASELINE
 from tuner.search.space import Params, Space
 from tuner.search.trial import Task, run_trial
+from tuner_models import ops
 from tuner_models.base import Context, Model, Shape, Team
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ class Outcome:
     points: tuple[Point, ...] = field(default=(), repr=False)
     error: str = ""
     last: bool = True
+    out_of_gpu_memory: bool = False
     note: str = ""  # for the user, about the worker
     retire: bool = False  # the worker holds too much memory to be given another job
 
@@ -93,6 +95,7 @@ class Runner:
     def close(self) -> None:
         if self._steps:
             self._steps.close()
+            ops.release(self._device)
         self._steps = None
 
 
@@ -128,10 +131,10 @@ def run_job(
                     return
         if not points:
             raise RuntimeError("the model's fit yielded no scorer")
-        error = ""
-    except Exception:
-        error = traceback.format_exc()
-    yield Outcome(started, time.time() - started, error=error)
+        error, crowded = "", False
+    except Exception as raised:
+        error, crowded = traceback.format_exc(), device != "cpu" and ops.is_out_of_memory(raised)
+    yield Outcome(started, time.time() - started, error=error, out_of_gpu_memory=crowded)
 
 
 def _within_reach(task: Task, space: Space) -> Task:

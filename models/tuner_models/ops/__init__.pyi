@@ -1,6 +1,7 @@
 from .adam import Adam as Adam
 from .device import dense as dense
 from .device import fault as fault
+from .device import is_out_of_memory as is_out_of_memory
 from .device import selected as selected
 from .device import use_own_stream as use_own_stream
 from .device import wait as wait
@@ -18,6 +19,7 @@ from .noise import Noise as Noise
 from .ranking import Candidates as Candidates
 from .ranking import Ranker as Ranker
 from .ranking import user_blocks as user_blocks
+from .replay import release as release
 from .replay import repeated as repeated
 from .sampling import Sampler as Sampler
 from .sparse import Sparse as Sparse

@@ -43,6 +43,12 @@ def fault(device: str) -> str:
     return ""
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """From torch's allocator, or from CUDA itself or one of its libraries."""
+    texts = "out of memory", "ALLOC_FAILED"
+    return isinstance(error, RuntimeError) and any(text in str(error) for text in texts)
+
+
 def selected(device: str) -> AbstractContextManager[None]:
     """Triton and graph capture use the thread's current card, whichever a tensor is on."""
     return torch.cuda.device(device) if torch.device(device).type == "cuda" else nullcontext()

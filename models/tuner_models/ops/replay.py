@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 from torch import Tensor
@@ -28,6 +28,13 @@ def repeated(step: Step, device: str, capture: bool = True) -> Iterator[Step]:
         yield replay
     finally:
         replay.release()
+
+
+def release(device: str) -> None:
+    """Give a finished trial's GPU memory back, so that other processes can have it."""
+    if torch.device(device).type == "cuda" and torch.cuda.is_initialized():
+        with _capturing, suppress(RuntimeError):  # the trial's own error has been reported
+            torch.cuda.empty_cache()
 
 
 def _loop(step: Step, batches: Tensor) -> None:
