@@ -1,5 +1,5 @@
 # A Ray cluster of your own Linux machines. Fill in the addresses, the user and the key, then run
-# `ray up cluster-local.yaml` from this folder. See docs/cluster.md.
+# `ray up cluster-local.yaml` from this folder. See docs/guide/cluster.md.
 cluster_name: tuner-local
 auth_mode: token
 

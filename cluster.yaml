@@ -1,5 +1,5 @@
 # A Ray cluster on AWS: a CPU head, and GPU spot workers that come and go with the search.
-# From this folder: `python cluster/grant.py` once, then `ray up cluster.yaml`. See docs/cluster.md.
+# From this folder: `python cluster/grant.py` once, then `ray up cluster.yaml`. See docs/guide/cluster.md.
 cluster_name: tuner
 auth_mode: token
 max_workers: 4

@@ -1,1 +1,1 @@
-"""Benchmarks against peer frameworks. docs/benchmarks.md gives the method."""
+"""Benchmarks against peer frameworks. docs/internals/benchmarks.md gives the method."""

@@ -13,7 +13,8 @@ from benchmarks.datasets import GENERATED, REAL, Prepared, prepare
 from benchmarks.install_peers import interpreter
 from benchmarks.launch import Result, launch
 from benchmarks.workers.job import K, sampled
-from tuner.search.trial import Task, evaluate_lists
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import evaluate_lists
 
 LABELS = {"recbole": "RecBole", "warprec": "WarpRec", "lenskit": "LensKit", "scipy": "SciPy"}
 LABELS |= {"plain": "plain torch"}
@@ -81,7 +82,7 @@ def parse_options() -> argparse.Namespace:
         cells = [replace(cell, data="quick", threads=cell.threads[:1]) for cell in firsts.values()]
     for cell in cells:
         if cell.data not in GENERATED and not (path := options.data / REAL[cell.data]).exists():
-            parser.error(f"{path} is missing; docs/benchmarks.md gives the layout")
+            parser.error(f"{path} is missing; docs/internals/benchmarks.md gives the layout")
         for peer in cell.against:
             if not interpreter(peer).exists():
                 parser.error(f"{peer} is not installed; run python -m benchmarks.install_peers")

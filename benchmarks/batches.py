@@ -9,11 +9,12 @@ from dataclasses import replace
 
 from benchmarks.workers.job import sampled
 from tuner.data import DataOptions, load
-from tuner.search.curve import Curve
-from tuner.search.point import Reranking
-from tuner.search.trial import Task, training
+from tuner.evaluation.sweep import Evaluation
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import training
 from tuner_models import model_class
 from tuner_models.base import Context
+from tuner_models.rerank.bonus import Bonus
 from tuner_models.scorers import Products
 
 
@@ -39,8 +40,8 @@ def main() -> None:
         with closing(training(model, whole, Context())) as epochs:
             for epoch, scorer, seconds in epochs:
                 left, right = scorer.factors
-                curve = Curve(Products([left[users], right]), sample, "cpu", epoch, seconds)
-                ndcg = curve.at([Reranking()])[0].val["ndcg"]
+                curve = Evaluation(Products([left[users], right]), sample, "cpu", epoch, seconds)
+                ndcg = curve.at([Bonus()])[0].val["ndcg"]
                 print(f" {seconds:.1f} s {ndcg:.4f},", end="", flush=True)
                 if ndcg >= options.ndcg or seconds >= options.seconds:
                     break

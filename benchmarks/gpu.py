@@ -1,4 +1,4 @@
-"""Our models against plain torch and PyG on one card: `python -m benchmarks.gpu --data DIR`.
+"""Our models against plain torch and PyG on one GPU: `python -m benchmarks.gpu --data DIR`.
 
 Both sides start from the same weights, see the same triples and are judged by the same evaluator.
 Needs no Ray, Optuna or MLflow.
@@ -18,8 +18,9 @@ import torch
 from tests.models.references import plain_fit
 from tests.vnn.reference import plain_fit as plain_vnn
 from tuner.data import DataOptions, load
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import run_trial
 from tuner.machine import shared_work
-from tuner.search.trial import Task, run_trial
 from tuner_models import MODELS, model_class, ops
 from tuner_models.base import Context, Model
 
@@ -45,6 +46,7 @@ class Plain:
     def __init__(self, model: Any, sparse: bool) -> None:
         self.model, self.sparse, self.epochs = model, sparse, model.epochs
         self.earliest_stop, self.is_built_in = model.earliest_stop, model.is_built_in
+        self.last_epoch = model.last_epoch
 
     def fit(self, train: Any, ctx: Context) -> Any:
         if type(self.model).__name__ == "VNN":
@@ -160,7 +162,7 @@ def agreement(args: argparse.Namespace) -> None:
     task = task_of(args.data / "amazon-men")
     for name in MODELS:
         model = model_class(name)()
-        model = with_epochs(model, 2) if hasattr(model, "epochs") else model
+        model = with_epochs(model, 2) if model.last_epoch else model
         cpu, cuda = (
             next(run_trial(model, task, Context(device, threads=4), evaluations=1, strengths=1))[
                 0

@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 
 from tuner.errors import InputError
-from tuner.search.stored import open_run
+from tuner.results.stored import open_run
 
 ROOT = Path(__file__).parents[1]
 Rows = Iterator[tuple[str, str]]
@@ -57,7 +57,7 @@ def faults(data: Path, out: Path) -> Rows:
         "--trials=24",
     ]
     driver = start("search", "--data", data / "amazon-men", *flags, "--out", out)
-    for finished, title in (2, "ray::Worker"), (7, "ray::_Card"), (12, ""):
+    for finished, title in (2, "ray::Worker"), (7, "ray::_GpuProcess"), (12, ""):
         _wait(driver, lambda finished=finished: len(open_run(out).result.history) >= finished)
         if title:
             names = (title, "ray::_Inner") if "Worker" in title else (title,)

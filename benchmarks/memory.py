@@ -12,10 +12,11 @@ from pathlib import Path
 from benchmarks.workers.job import status_bytes
 from tuner import machine
 from tuner.data import DataOptions, load
-from tuner.search.goal import Goal
-from tuner.search.memory import Memory
-from tuner.search.space import Space, assign
-from tuner.search.trial import Task, run_trial
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import run_trial
+from tuner.results.goal import Goal
+from tuner.results.space import Space, assign
+from tuner.search.resources.memory import Memory
 from tuner.settings import SearchSettings
 from tuner_models.base import Context
 

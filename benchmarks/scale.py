@@ -16,8 +16,8 @@ from statistics import mean
 
 import psutil
 
+from tuner.results.result import Result
 from tuner.search.plan import prepare
-from tuner.search.record import Result
 from tuner.search.run import run
 from tuner.settings import SearchSettings, resolve
 

@@ -1,6 +1,6 @@
 # The set-up of Boon (2025), with its grid of mask ratio by batch size on its densest graph.
 #   tuner search --config configs/thesis.yaml
-# docs/vnn.md has the commands for its sweep over λ and for its covariance graph.
+# docs/reference/vnn.md has the commands for its sweep over λ and for its covariance graph.
 data: ml-100k
 split: 80/10/10
 models: [vnn]

@@ -10,7 +10,7 @@ import torch
 
 from tuner import machine
 from tuner.errors import InputError
-from tuner.single import choose_device
+from tuner.evaluation.single import choose_device
 from tuner_models import ops
 
 GB = 10**9
@@ -59,7 +59,7 @@ def test_a_gpu_that_is_listed_but_cannot_be_used_gives_way_to_the_cpu(monkeypatc
 
 
 def test_the_loopback_interface_is_found_by_its_address(monkeypatch):
-    from tuner.search.ranks import loopback
+    from tuner.search.execution.ranks import loopback
 
     def addresses(*texts):
         return [SimpleNamespace(family=socket.AF_INET, address=text) for text in texts]
@@ -72,7 +72,7 @@ def test_the_loopback_interface_is_found_by_its_address(monkeypatch):
 def test_the_scratch_folder_is_named_without_links(tmp_path):
     script = """
 import ray
-from tuner.search import cluster
+from tuner.search.execution import cluster
 ray.init = lambda *_, **__: None
 with cluster.connect(None) as scratch:
     print(scratch.parent)

@@ -1,51 +1,27 @@
 """Pareto fronts of accuracy, exposure, fairness and sparsity for graph recommenders.
 
 `search` finds a front, `open_run` reads an earlier one, and `load` opens an export.
-Names load on first use, so that importing this package costs nothing.
+Names load on first use, from the list in `__init__.pyi`, so that importing this costs nothing.
 """
 
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tuner import search
-from tuner.errors import InputError, SearchError
+import lazy_loader
 
-if TYPE_CHECKING:
-    from tuner.api.run import Run, open_run
-    from tuner.export.recommender import Recommender, load
-
-__all__ = ["InputError", "Recommender", "Run", "SearchError", "load", "open_run", "search"]
-
-_HOMES = {
-    "Run": "api.run",
-    "open_run": "api.run",
-    "Recommender": "export.recommender",
-    "load": "export.recommender",
-}
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 class _Search(ModuleType):
     """`tuner.search` is a subpackage too, and importing that would replace a plain function."""
 
-    def __call__(self, data: Any = "demo", **settings: Any) -> "Run":
+    def __call__(self, data: Any = "demo", **settings: Any) -> Any:
         """Search `data`, a path, frame, sparse matrix or graph. Keywords are the flags."""
-        from tuner.api.run import start
-
-        return start(data, **settings)
+        return import_module("tuner.api.run").start(data, **settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return import_module, (self.__name__,)  # cloudpickle knows only plain modules
 
 
-search.__class__ = _Search
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tuner' has no attribute {name!r}")
-    return getattr(import_module(f"tuner.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+import_module("tuner.search").__class__ = _Search

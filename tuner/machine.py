@@ -5,6 +5,7 @@ import gc
 import hashlib
 import math
 import os
+import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +23,7 @@ from tuner_models.cache import Cache
 
 # They would spin, which makes a fit ten times slower on a busy machine.
 IDLE_THREADS = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
+LIBRARIES = ("pareto-tuner", "torch", "numba", "numpy", "scipy", "ray", "optuna", "mlflow")
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _MEMORY_FILES = {  # of cgroups v2 and v1
     "": ("memory.max", "memory.current", "inactive_file", "active_file"),
@@ -77,13 +79,16 @@ def cache_folder() -> Path:
 
 
 def shared_work() -> Cache:
-    code = hashlib.sha256(repr((_library_versions(), sorted(plugins.loaded().items()))).encode())
-    return Cache(cache_folder() / "work", version=code.hexdigest())
+    code = versions("numba", "numpy", "scipy", "torch"), sorted(plugins.loaded().items())
+    return Cache(cache_folder() / "work", version=hashlib.sha256(repr(code).encode()).hexdigest())
 
 
 @cache
-def _library_versions() -> list[str]:
-    return [version(name) for name in ("numba", "numpy", "scipy", "torch")]
+def versions(*names: str) -> dict[str, str]:
+    """Of Python, and of these libraries or else all that a run records."""
+    return {"python": platform.python_version()} | {
+        each: version(each) for each in names or LIBRARIES
+    }
 
 
 def check_memory(name: str, model: Model, shape: Shape, allowed: float = math.inf) -> None:

@@ -1,4 +1,4 @@
-"""Users' own models and metrics, named as `file.py:Name`, here and on workers."""
+"""Users' own models, re-rankers and metrics, named as `file.py:Name`, here and on workers."""
 
 import hashlib
 import re
@@ -13,10 +13,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tuner.errors import InputError, SearchError
-from tuner.settings import suggest
+from tuner.errors import InputError, SearchError, suggest
 from tuner_metrics.base import BAND, GROUP, METRICS, PLUGINS, Metric, parse_metric
-from tuner_models import MODELS, Model, model_class
+from tuner_models import BUILT_IN, MODELS, RERANKERS, model_class
+from tuner_models.base import Configurable, Model
 
 _FILES: dict[str, tuple[bytes, ModuleType]] = {}
 # A name in a file, then any cut-off or bound.
@@ -24,14 +24,16 @@ _METRIC = re.compile(r"\s*(?P<file>.*\.py):(?P<name>[^@<>=\s]*)(?P<rest>.*)")
 _RECORDED = ("summary", "maximise", "task", "accuracy", "grouped", "source")
 
 
-def locate(text: str) -> tuple[str, str]:
-    """A model's short name, and a source that `load_model` finds from any folder."""
-    if text in MODELS:
+def locate(text: str, kind: type[Configurable] = Model) -> tuple[str, str]:
+    """The short name of a model or re-ranker, and a source that `load` finds from any folder."""
+    known, noun = (MODELS, "model") if kind is Model else (RERANKERS, "re-ranker")
+    if text in known:
         return text, text
     file, _, name = text.rpartition(":")
     if not file.endswith(".py"):
-        raise InputError(f"Unknown model {text!r}. {suggest(text, MODELS)}")
-    return name, _source(file, name)
+        raise InputError(f"Unknown {noun} {text!r}. {suggest(text, known)}")
+    load(source := _source(file, name), kind)
+    return name, source
 
 
 def _source(file: str, name: str) -> str:
@@ -40,21 +42,21 @@ def _source(file: str, name: str) -> str:
     return f"{path.resolve()}:{name}"
 
 
-def load_model(source: str) -> type[Model]:
-    if source in MODELS:
+def load(source: str, kind: type[Configurable] = Configurable) -> type[Any]:
+    if source in BUILT_IN:
         return model_class(source)
     file, _, name = source.rpartition(":")
-    models = {
+    classes = {
         key: found
         for key, found in vars(run_file(file)).items()
-        if isinstance(found, type) and issubclass(found, Model) and not isabstract(found)
+        if isinstance(found, type) and issubclass(found, kind) and not isabstract(found)
     }
-    if name not in models:
-        raise InputError(
-            f"{file} must define {name} as a tuner_models.Model with a fit method, or an Embedding "
-            f"with an encoder. {suggest(name, models) if models else ''}".rstrip()
-        )
-    return models[name]
+    if name not in classes:
+        wanted = "a tuner_models.Model with a fit method, or an Embedding with an encoder"
+        wanted = wanted if kind.__name__ != "Reranker" else "a tuner_models.rerank.base.Reranker"
+        hint = suggest(name, classes) if classes else ""
+        raise InputError(f"{file} must define {name} as {wanted}. {hint}".rstrip())
+    return classes[name]
 
 
 def name_metrics(texts: Iterable[str]) -> dict[str, str]:
@@ -151,7 +153,9 @@ def paths() -> list[Path]:
 
 def digests(sources: Mapping[str, str]) -> dict[str, str]:
     """For those of these names whose source is a plug-in, a checksum of its file."""
-    files = {name: each.rpartition(":")[0] for name, each in sources.items() if each not in MODELS}
+    files = {
+        name: each.rpartition(":")[0] for name, each in sources.items() if each not in BUILT_IN
+    }
     for file in files.values():
         run_file(file)
     return {name: hashlib.sha256(_FILES[file][0]).hexdigest() for name, file in files.items()}

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,7 +20,8 @@ from pydantic import (
 )
 
 from tuner.data.options import DataOptions
-from tuner.errors import InputError
+from tuner.errors import InputError, broken_rule, suggest
+from tuner.plugins import name_metrics
 from tuner_metrics import parse_metric
 from tuner_metrics.base import MAX_CUTOFF
 
@@ -85,10 +85,21 @@ Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=
 Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Bytes = Annotated[ByteSize, WrapValidator(_enough_to_start)]
 MOST_STRENGTHS, MOST_EVALUATIONS = 10_000, 100_000
-FLAT = "Give tail items the same bonus at every place of a list, not more at lower ones."
-MEMORY = "The most memory to use, or on a cluster on each node: 12GB. At least 2GB."
+FLAT = "Give tail items the same bonus at every position. By default it grows down the list."
+MEMORY = "Memory limit, such as 12GB; on a cluster, for each node. At least 2GB."
 RETRAIN = "Afterwards, train the front's trials again under this many other seeds."
-Sampler = Literal["tpe", "gp", "nsga2", "nsga3", "random", "grid"]
+# Optuna's class and its options. The first two draw at random for a model's first 5 trials, and
+# Optuna's own population of 50 would leave most searches in their first generation.
+SAMPLERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "tpe": ("TPESampler", {"n_startup_trials": 5, "multivariate": True}),
+    "gp": ("GPSampler", {"n_startup_trials": 5}),
+    "nsga2": ("NSGAIISampler", {"population_size": 8}),
+    "nsga3": ("NSGAIIISampler", {"population_size": 8}),
+    "random": ("RandomSampler", {}),
+    "grid": ("RandomSampler", {}),  # a grid is a space of choices, drawn without repeats
+}
+Sampler: Any = Literal[*SAMPLERS]
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 
 
 class DataSettings(DataOptions):
@@ -100,9 +111,13 @@ class EvaluationSettings(DataOptions):
     k: int = Field(
         20, ge=1, le=MAX_CUTOFF, description="The length of a list, for metrics with no cut-off."
     )
-    protocol: Literal["default", "audit"] = Field("default", description="default or audit.")
-    groups: Path | None = Field(None, description="User groups: columns user, group.")
-    tail: Path | None = Field(None, description="The tail's items, one id a line.")
+    protocol: Literal["default", "audit"] = Field(
+        "default", description="Evaluation protocol: default, or audit for that of Anelli et al."
+    )
+    groups: Path | None = Field(
+        None, description="A file of user groups, with columns user and group."
+    )
+    tail: Path | None = Field(None, description="A file of the long-tail items, one id a line.")
 
     @model_validator(mode="before")
     @classmethod
@@ -111,13 +126,9 @@ class EvaluationSettings(DataOptions):
         readers = {"objectives": _split_commas, "require": _listed, "metrics": _split_commas}
         lists = {key: read(given.get(key)) for key, read in readers.items()}
         texts = {key: list(map(str, x)) for key, x in lists.items() if isinstance(x, list | tuple)}
-        if ".py:" not in str(texts):
-            return given
-
-        from tuner.plugins import name_metrics
-
         names = name_metrics(text for each in texts.values() for text in each)
-        return given | {key: [names.get(x, x) for x in each] for key, each in texts.items()}
+        named = {key: [names.get(x, x) for x in each] for key, each in texts.items()}
+        return given | named if names else given
 
 
 class EvaluateSettings(EvaluationSettings):
@@ -131,7 +142,8 @@ class EvaluateSettings(EvaluationSettings):
 class FitSettings(EvaluationSettings):
     model: str = Field(description="A name from `tuner list`, or file.py:Name.")
     set: Assignments = Field((), description="Fix a hyperparameter: lr=1e-3. Repeatable.")
-    strength: Strength = Field(0.0, description="The re-ranking strength; 0 is none.")
+    reranker: str = Field("bonus", description="bonus, or file.py:Name with its settings in --set.")
+    strength: Strength = Field(0.0, description="The strength of the bonus for tail items.")
     group_strengths: Annotated[tuple[Strength, ...], BeforeValidator(_split_commas)] = Field(
         (), description="A strength for each user group, in place of --strength: 0,0.5,2,3."
     )
@@ -147,9 +159,11 @@ class SearchSettings(EvaluationSettings):
         ("ndcg", "aplt"), description="1 to 4 metrics, such as ndcg@10,aplt or file.py:name."
     )
     require: Repeated = Field((), description="A constraint: 'aplt>=0.3'. Repeatable.")
-    models: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] = Field(
-        (), description="Names or file.py:Name. By default all that suit and fit in memory."
+    models: Names = Field(
+        (),
+        description="Names or file.py:Name. By default all that give the metrics and fit in memory.",
     )
+    rerankers: Names = Field(("bonus",), description="bonus, file.py:Name or several; or none.")
     set: Assignments = Field(
         (),
         description="A value, range or list: lightgcn.lr=1e-3, lr=1e-4..1e-2, dim=32,64. "
@@ -157,35 +171,37 @@ class SearchSettings(EvaluationSettings):
     )
     trials: int | None = Field(None, ge=1, description="Stop after this many trials.")
     time: Seconds | None = Field(None, description="Stop after this long: 90s, 10m, 1h30m.")
-    sampler: Sampler = Field("tpe", description="tpe, gp, nsga2, nsga3, random or grid.")
+    sampler: Sampler = Field("tpe", description=f"Optuna's sampler: {', '.join(SAMPLERS)}.")
     strengths: int = Field(
         24,
         ge=1,
         le=MOST_STRENGTHS,
-        description="The most re-rankings to measure at an evaluation; 1 is off.",
+        description="Maximum number of re-rankings to try on each fit; 1 turns re-ranking off.",
     )
     evaluations: int = Field(
         10,
         ge=1,
         le=MOST_EVALUATIONS,
-        description="The most epochs to evaluate in a trial; 1 is the last.",
+        description="Maximum number of epochs to evaluate in a trial; with 1, only the last.",
     )
     flat: bool = Field(False, description=FLAT)
     halving: bool = Field(True, description="Stop poor trainings early. On, except for a grid.")
     retrain: int = Field(0, ge=0, le=100, description=RETRAIN)
     address: str | None = Field(
-        None, description="A Ray cluster: host:port or auto. By default RAY_ADDRESS, else local."
+        None,
+        description="A Ray cluster to join: host:port or auto. By default RAY_ADDRESS.",
     )
     workers: int | None = Field(
-        None, ge=1, description="The most trials at once. By default as many as fit."
+        None, ge=1, description="Maximum number of trials at once. By default as many as fit."
     )
     memory: Bytes | None = Field(None, description=f"{MEMORY} By default half of the machine's.")
     cpus_per_trial: int = Field(1, ge=1, description="Cores, and so threads, for each trial.")
     gpus_per_trial: Annotated[float, AfterValidator(_share_or_count)] | None = Field(
-        None, description="A share of one GPU, or a number of them. By default 0.25 if any."
+        None,
+        description="A share of one GPU, or a number of them. By default 0.25 where there is one.",
     )
     ranks: int = Field(1, ge=1, description="CPU processes that train each model together.")
-    name: str | None = Field(None, description="What plots and tables call the data.")
+    name: str | None = Field(None, description="A name for the data in plots and tables.")
     out: Path | None = Field(None, description="A new run folder. By default under runs/.")
 
     @model_validator(mode="before")
@@ -207,21 +223,37 @@ class SearchSettings(EvaluationSettings):
         return None if address in ("", "local") else address
 
 
-class ResumeSettings(BaseModel):
-    """A field that is given replaces the run's own."""
-
+class RunSettings(BaseModel, frozen=True, extra="forbid"):
     run: Path = Field(description="The run folder.")
-    trials: int | None = Field(None, ge=1, description="A new total of trials.")
-    time: Seconds | None = Field(None, description="A new total time: 90s, 10m, 1h30m.")
-    memory: Bytes | None = Field(None, description=MEMORY)
-    retrain: int | None = Field(None, ge=0, le=100, description=RETRAIN)
+
+
+class MovedInputs(RunSettings, frozen=True):
     data: str | None = Field(None, description="Where the same data is now, if it has moved.")
     groups: Path | None = Field(None, description="Where the same groups file is now.")
     tail: Path | None = Field(None, description="Where the same tail file is now.")
 
 
-class MirrorSettings(BaseModel):
-    run: Path = Field(description="The run folder.")
+class ResumeSettings(MovedInputs, frozen=True):
+    """A field that is given replaces the run's own."""
+
+    trials: int | None = Field(None, ge=1, description="A new total of trials.")
+    time: Seconds | None = Field(None, description="A new total time: 90s, 10m, 1h30m.")
+    memory: Bytes | None = Field(None, description=MEMORY)
+    retrain: int | None = Field(None, ge=0, le=100, description=RETRAIN)
+
+
+Folders = Annotated[
+    tuple[Path, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str | Path) else value),
+    "repeatable",
+]
+
+
+class ReportSettings(BaseModel):
+    run: Folders = Field(min_length=1, description="A run folder, or several to compare.")
+    out: Path | None = Field(
+        None, description="A folder for the report. By default the run's own, or comparison/."
+    )
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -259,14 +291,3 @@ def resolve[Settings: BaseModel](
         rule = broken_rule(errors)
         named = rule.startswith(flag)
         raise InputError(rule if named else f"{flag} {error['input']}: {rule}") from None
-
-
-def broken_rule(errors: ValidationError) -> str:
-    """The first of pydantic's complaints, as a sentence."""
-    rule = errors.errors()[0]["msg"].removeprefix("Value error, ")
-    return re.sub("^Input should", "it must", rule).rstrip(".") + "."
-
-
-def suggest(wrong: str, known: Mapping[str, Any]) -> str:
-    close = get_close_matches(wrong, known, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known) or 'none'}."

@@ -19,7 +19,9 @@ from benchmarks.workers.job import (
     timed,
 )
 from tuner.data import DataOptions, load
-from tuner.search.trial import Task, run_trial, scorer_at, training
+from tuner.evaluation.evaluator import Evaluator
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import retrain, run_trial, training
 from tuner_models import model_class, ops
 from tuner_models.base import Context, Model
 from tuner_models.scorers import Products, Scorer
@@ -67,15 +69,15 @@ def run(job: Job) -> dict[str, Any]:
         endless = {} if job.work == "fit" else {"epochs": 10_000}
         model = model_class(job.model)(**job.settings | endless)
     if job.work == "rank" and job.model:
-        model = fitted(scorer_at(model, task, ctx, 1))
+        model = fitted(next(retrain(model, task, ctx, [1])).scorer)
 
-    evaluator, latest = task.evaluator("cpu"), {}
+    evaluator, latest = Evaluator.of(task, "cpu"), {}
     rank = evaluator.candidates
     evaluator.candidates = lambda scorer: latest.update(rank(scorer)) or dict(latest)
     if job.work == "epoch":
         taken = time_epoch(model, task, ctx)
         if job.scored:
-            evaluator.candidates(scorer_at(model, task, ctx, SCORED_EPOCHS))
+            evaluator.candidates(next(retrain(model, task, ctx, [SCORED_EPOCHS])).scorer)
     else:
         taken = median_seconds(lambda: list(run_trial(model, task, ctx, strengths=1)))
     if not job.scored:

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from unittest import mock
 
+from tuner.results.result import Result
 from tuner.search.plan import prepare
-from tuner.search.record import Result
 from tuner.search.run import run
 from tuner.settings import SearchSettings, resolve
 
@@ -30,7 +30,7 @@ def main(out: Path, without: str, flags: dict[str, object]) -> None:
                     print(json.dumps({"time": time.time(), **values}), file=file)
 
     if without == "costs":  # models take turns, whatever they cost or promise
-        mock.patch("tuner.search.steering._turns", return_value="trials").start()
+        mock.patch("tuner.search.strategy.policy._turns", return_value="trials").start()
     print(len(run(plan, on_change=note).result.trials), "trials")
 
 

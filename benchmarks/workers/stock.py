@@ -16,13 +16,15 @@ import ray
 from ray import tune
 from ray.tune.search.optuna import OptunaSearch
 
-from tuner import machine
+from tuner import machine, plugins
 from tuner.data import DataOptions, load
-from tuner.plugins import load_model
-from tuner.search.sampling import STARTUP_TRIALS, distributions
-from tuner.search.space import Space
-from tuner.search.trial import Task, fit_once
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import fit_once
+from tuner.results.distributions import distributions
+from tuner.results.space import Space
+from tuner.settings import SAMPLERS
 from tuner_models.base import Context, Range
+from tuner_models.rerank.bonus import Bonus
 
 OBJECTIVES = ["ndcg", "aplt"]
 # Sampling the epochs, and keeping to the strengths that matter, both favour this recipe.
@@ -31,9 +33,9 @@ FIRST = {"epochs": 30, "strength": 2.5}
 
 
 def train(config: dict[str, Any], source: str, task: Task, seed: int) -> dict[str, Any]:
-    model = load_model(source)(**{key: config[key] for key in config.keys() - {"strength"}})
-    bonus = {"strength": config["strength"], "flat": True}  # the usual additive one
-    point = fit_once(model, task, Context(seed=seed), pick_epoch=False, **bonus)
+    model = plugins.load(source)(**{key: config[key] for key in config.keys() - {"strength"}})
+    bonus = Bonus(strength=config["strength"], flat=True)  # the usual additive one
+    point = fit_once(model, task, Context(seed=seed), pick_epoch=False, reranker=bonus)
     values = {part: [getattr(point, part)[name] for name in OBJECTIVES] for part in ("val", "test")}
     return dict(zip(OBJECTIVES, values["val"], strict=True)) | {"point": json.dumps(values)}
 
@@ -58,9 +60,7 @@ def main(source: str, data: str, seed: int, seconds: float, out: Path) -> None:
         metric=OBJECTIVES,
         mode=["max", "max"],
         points_to_evaluate=[space.defaults() | FIRST],
-        sampler=optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=STARTUP_TRIALS, multivariate=True
-        ),
+        sampler=optuna.samplers.TPESampler(seed=seed, **SAMPLERS["tpe"][1]),
     )
     ray.init("local", num_cpus=machine.cores(), include_dashboard=False)
     tune.run(

@@ -73,6 +73,11 @@ class MetricSpec:
         return self.metric.maximise
 
     @property
+    def sign(self) -> int:
+        """What to multiply a value by, so that more is better."""
+        return 1 if self.maximise else -1
+
+    @property
     def task(self) -> Kind:
         return self.metric.task
 

@@ -7,13 +7,13 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from tuner_metrics import METRICS, chance, parse_metric
+from tuner_metrics import METRICS, bootstrap, parse_metric
 from tuner_metrics.base import MOST_GROUPS, MetricSpec
 from tuner_metrics.lists import PASS_ELEMENTS, Lists
 from tuner_metrics.part import Cutoff, Part
 
 
-class Judge:
+class RankingEvaluator:
     """Built once for a part; `masked` is what was hidden from the lists besides train."""
 
     def __init__(
@@ -75,16 +75,16 @@ class Judge:
         }
 
         def one_pass(*block: Tensor) -> dict[str, Tensor]:
-            resampled = self._at_cutoffs(chance.Resampled, block)
-            shuffled, found = self._at_cutoffs(chance.Shuffled, block), dict[str, Tensor]()
+            resampled = self._at_cutoffs(bootstrap.Resampled, block)
+            shuffled, found = self._at_cutoffs(bootstrap.Shuffled, block), dict[str, Tensor]()
             for name, spec in specs.items():
                 formula = spec.formula("ranking")
                 drawn = formula(resampled(spec.cutoff)).view(len(block[0]), -1)
-                if drawn.shape[1] == chance.DRAWS:
-                    found |= {f"{end}_{name}": at for end, at in chance.interval(drawn).items()}
+                if drawn.shape[1] == bootstrap.DRAWS:
+                    found |= {f"{end}_{name}": at for end, at in bootstrap.interval(drawn).items()}
                 if spec.name == "umad":
-                    gaps = formula(shuffled(spec.cutoff)).view(-1, chance.DRAWS)
-                    found[f"noise_{name}"] = gaps.quantile(chance.NOISE, 1)
+                    gaps = formula(shuffled(spec.cutoff)).view(-1, bootstrap.DRAWS)
+                    found[f"noise_{name}"] = gaps.quantile(bootstrap.NOISE, 1)
             return found
 
         return self._in_passes(one_pass, items, scores)

@@ -1,8 +1,9 @@
 """Recommenders, one to a file. Importing one does not import torch; fitting it does."""
 
 from importlib import import_module
+from typing import Any
 
-from tuner_models.base import Model
+from tuner_models.base import Model as Model
 
 MODELS = {
     "popularity": "classic.popularity:Popularity",
@@ -22,8 +23,11 @@ MODELS = {
     "biases": "classic.biases:Biases",
     "vnn": "vnn.model:VNN",
 }
+RERANKERS = {"bonus": "rerank.bonus:Bonus"}
+BUILT_IN = MODELS | RERANKERS
 
 
-def model_class(name: str) -> type[Model]:
-    module, attribute = MODELS[name].split(":")
+def model_class(name: str) -> type[Any]:
+    """The class of a built-in model or re-ranker."""
+    module, attribute = BUILT_IN[name].split(":")
     return getattr(import_module(f"{__name__}.{module}"), attribute)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from tuner_models.cache import Cache
 
 if TYPE_CHECKING:
+    import numpy as np
     from scipy.sparse import csr_array
 
     from tuner_models.scorers import Scorer
@@ -59,12 +60,12 @@ class Taxonomy(NamedTuple):
     latent: Literal["low", "high"] | None
 
 
-class Team(NamedTuple):
+class ProcessGroup(NamedTuple):
     """A place among the processes of torch.distributed's default group, which train one model."""
 
     rank: int
     size: int
-    summon: Callable[[], None] = lambda: None  # has the other ranks join in the next epoch
+    start_epoch: Callable[[], None] = lambda: None  # has the other ranks join in the next epoch
 
 
 @dataclass(frozen=True)
@@ -76,32 +77,46 @@ class Context:
     threads: int = 1
     task: Literal["ranking", "rating"] = "ranking"  # "rating" when a rating metric is asked for
     cache: Cache = field(default_factory=Cache)
-    team: Team | None = None
+    group: ProcessGroup | None = None
+    user_ids: np.ndarray | None = None  # of train's rows, as text
+    item_ids: np.ndarray | None = None  # of its columns
+    # For each stored entry of train, in the order of `train.data`:
+    times: np.ndarray | None = None  # of the pair's first event; only in a split by time
+    weights: np.ndarray | None = None  # how many events it stands for
 
 
-class Model(BaseModel):
-    """A recommender's settings. Annotate a field with `Range` or `Choice` to have it searched."""
+class Configurable(BaseModel):
+    """Settings. Annotate a field with `Range` or `Choice` to have it searched."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    tasks: ClassVar[tuple[str, ...]] = ("ranking",)
-    has_sparsity: ClassVar[bool] = False
-    taxonomy: ClassVar[Taxonomy | None] = None
-
     @classmethod
     def is_built_in(cls) -> bool:
-        """Only such a model is known to leave the global random generators alone."""
+        """As opposed to a plug-in, which may use global state, and which an export cannot run."""
         return cls.__module__.startswith(f"{__package__}.")
 
     @classmethod
     def space(cls) -> dict[str, Range | Choice]:
         """The searched hyperparameters. The others keep their defaults unless a user sets them."""
         return {
-            name: mark
+            name: domain
             for name, info in cls.model_fields.items()
-            for mark in info.metadata
-            if isinstance(mark, Range | Choice)
+            for domain in info.metadata
+            if isinstance(domain, Range | Choice)
         }
+
+
+class Model(Configurable):
+    """A recommender. One with a field `epochs` is trained, and any other is a closed form."""
+
+    tasks: ClassVar[tuple[str, ...]] = ("ranking",)
+    has_sparsity: ClassVar[bool] = False
+    taxonomy: ClassVar[Taxonomy | None] = None
+
+    @property
+    def last_epoch(self) -> int:
+        """0 for a closed form."""
+        return getattr(self, "epochs", 0)
 
     @classmethod
     def suited(cls, shape: Shape) -> dict[str, tuple[Value, Range | Choice]]:

@@ -140,7 +140,7 @@ class Embedding(Model):
             ctx=ctx,
             noise=net.noise,
             weight_decay=self.weight_decay(),
-            team=ctx.team,
+            group=ctx.group,
             summed=self.sums_loss,
         ):
             yield Deferred(partial(_scorer, encode, net.users))

@@ -38,7 +38,7 @@ def all_scores(scorer: Scorer, users: int = USERS) -> np.ndarray:
 
 
 def shortened(model: Model, epochs: int = 3) -> Model:
-    return model.model_copy(update={"epochs": epochs} if hasattr(model, "epochs") else {})
+    return model.model_copy(update={"epochs": epochs} if model.last_epoch else {})
 
 
 class Contract:
@@ -54,7 +54,7 @@ class Contract:
 
     def test_yields_once_an_epoch(self, model: Model) -> None:
         model = shortened(model)
-        assert len(list(model.fit(planted()[0], Context()))) == getattr(model, "epochs", 1)
+        assert len(list(model.fit(planted()[0], Context()))) == max(model.last_epoch, 1)
 
     def test_repeats_under_a_seed(self, model: Model) -> None:
         first, second = (
@@ -99,8 +99,8 @@ class Contract:
         assert np.isfinite(all_scores(fitted(shortened(model), csr_array(ratings)))).all()
 
     def test_accepts_the_ends_of_its_ranges(self, model: Model) -> None:
-        for name, mark in model.space().items():
-            for value in mark if isinstance(mark, Choice) else (mark.low, mark.high):
+        for name, domain in model.space().items():
+            for value in domain if isinstance(domain, Choice) else (domain.low, domain.high):
                 changed = type(model)(**{name: value})
                 assert changed.memory(Shape(USERS, ITEMS, 2000)) > 0
 

@@ -10,7 +10,7 @@ from tuner_models import ops
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tuner_models.base import Context, Team
+    from tuner_models.base import Context, ProcessGroup
 
 
 def run_epochs(
@@ -23,7 +23,7 @@ def run_epochs(
     ctx: Context,
     noise: ops.Noise | None = None,
     weight_decay: float = 0.0,
-    team: Team | None = None,
+    group: ProcessGroup | None = None,
     summed: bool = False,
 ) -> Iterator[int]:
     """Minimise `loss` with Adam, yielding the number of each finished epoch.
@@ -31,14 +31,14 @@ def run_epochs(
     `batches` gives one epoch as [steps, ...], and `loss` gets one slice of it. On CUDA the step is
     captured as a graph, so `loss` must keep its shapes fixed and read no value back to the host.
 
-    The ranks of a `team` draw the same batches and split each along its last axis, over which
+    The ranks of a `group` draw the same batches and split each along its last axis, over which
     `loss` is a mean unless it is `summed`.
     """
     optimiser = ops.Adam(parameters, lr, weight_decay)
 
     def step(batch: Tensor) -> None:
-        if team:
-            _backward_together(parameters, loss, batch, team, summed)
+        if group:
+            _backward_together(parameters, loss, batch, group, summed)
         else:
             loss(batch).backward()
         optimiser.step()
@@ -51,14 +51,14 @@ def run_epochs(
             noise.advance()
         return drawn
 
-    with ops.repeated(step, ctx.device, capture=not team) as run:
+    with ops.repeated(step, ctx.device, capture=not group) as run:
         upcoming = draw()
         for epoch in range(1, epochs + 1):
-            if team:
-                team.summon()
+            if group:
+                group.start_epoch()
             run(upcoming)
             if epoch < epochs:
-                upcoming = draw()  # queued while a card is still busy with this epoch
+                upcoming = draw()  # queued while a GPU is still busy with this epoch
             yield epoch
 
 
@@ -66,15 +66,15 @@ def _backward_together(
     parameters: Sequence[Tensor],
     loss: Callable[[Tensor], Tensor],
     batch: Tensor,
-    team: Team,
+    group: ProcessGroup,
     summed: bool,
 ) -> None:
     """Leave the whole batch's gradient on every rank, so that all take the same step."""
     from torch.distributed import all_reduce
 
-    if batch.shape[-1] < team.size:
-        raise ValueError(f"a batch of {batch.shape[-1]} cannot be split over {team.size} ranks")
-    own = batch.tensor_split(team.size, -1)[team.rank].contiguous()
+    if batch.shape[-1] < group.size:
+        raise ValueError(f"a batch of {batch.shape[-1]} cannot be split over {group.size} ranks")
+    own = batch.tensor_split(group.size, -1)[group.rank].contiguous()
     (loss(own) * (1 if summed else own.shape[-1] / batch.shape[-1])).backward()
     for parameter in parameters:
         parameter.grad = ops.gradient(parameter).contiguous()

@@ -19,7 +19,7 @@ def test_the_examples_run(tuner, monkeypatch):  # noqa: F811
 
     monkeypatch.setattr("tuner.api.run.call", call)
     names = {}
-    exec("\n".join(blocks("docs/python.md", "python")), names)
+    exec("\n".join(blocks("docs/guide/python.md", "python")), names)
     assert names["model"].about["retrained_val"]["aplt"] >= 0.3
     assert names["final"].about["refit"]
     assert names["lists"].groupby("user").size().tolist() == [20, 20]

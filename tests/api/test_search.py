@@ -24,7 +24,7 @@ def own_folder(tmp_path, monkeypatch):
 def test_the_name_is_callable_whatever_came_first_and_loads_nothing():
     script = """
 import sys, pickle
-from tuner.search.point import Point
+from tuner.results.point import Point
 import tuner
 from tuner import search
 assert not {"numpy", "pydantic", "ray", "mlflow"} & sys.modules.keys()

@@ -1,4 +1,5 @@
-from tuner.audit.plan import AuditSettings, prepare_audit
+from tuner.audit.options import AuditSettings
+from tuner.audit.plan import prepare_audit
 from tuner.settings import resolve
 
 

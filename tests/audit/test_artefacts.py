@@ -10,7 +10,7 @@ from tests.search.driving import drive
 from tuner.audit import plots, tables
 from tuner.audit.design import AUDITED, METRICS
 from tuner.audit.findings import Findings
-from tuner.search.folder import RunFolder
+from tuner.search.recording.folder import RunFolder
 
 COLUMNS = ["trial", "model", "epoch", "dim", "layers", "val_ndcg", "val_aplt", "val_umad"]
 POINTS = [

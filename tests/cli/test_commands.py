@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.search.driving import DATA, drive, plan_for
-from tuner.report import tables
+from tuner.results.columns import reported
 from tuner_metrics import METRICS
 from tuner_models import MODELS
 
@@ -34,7 +34,7 @@ def test_fit_repeats_a_point_of_a_search(answer, tmp_path):
     flags = f"--set epochs={point.epoch} --strength {point.strength}"
     fitted = answer(f"fit --data {DATA} --model bprmf {flags} --device cpu")
     assert fitted["epoch"] == point.epoch
-    recorded = tables.reported(result.goal, point.val)
+    recorded = reported(result.goal, point.val)
     assert fitted["val"] | {"seconds": 0} == pytest.approx(recorded | {"seconds": 0})
 
 

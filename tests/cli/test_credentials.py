@@ -6,7 +6,7 @@ import time
 
 from tests.cli.watching import mlflow_runs, search, tuner
 from tests.export.runs import shop
-from tests.nodes.test_two_nodes import mlflow_server
+from tests.search.execution.test_two_nodes import mlflow_server
 
 
 def test_a_password_in_the_address_of_a_real_server_is_in_no_output_and_no_file(tmp_path):

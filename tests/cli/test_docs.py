@@ -9,8 +9,9 @@ import pytest
 from tests.export.runs import shop
 from tests.pages import ROOT, commands
 from tests.search.driving import carry_out
-from tuner.search import cluster, store
-from tuner.search.worker import run_job
+from tuner.search.execution import cluster
+from tuner.search.execution.runner import run_job
+from tuner.tracking import store
 
 
 def in_this_process(study, say):
@@ -18,7 +19,9 @@ def in_this_process(study, say):
         carry_out(study, job, run_job)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/export.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/guide/export.md", "docs/guide/rerankers.md"]
+)
 def test_the_commands_run(page, tuner, monkeypatch):
     for name, value in (store.ENVIRONMENT | store.DEFAULTS).items():
         monkeypatch.setenv(name, value)

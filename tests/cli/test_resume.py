@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 from tests.audit.planning import plan_for as audit_for
-from tests.search.driving import sitting
-from tuner.search import cluster, store
-from tuner.search.worker import run_job
+from tests.search.driving import invoke
+from tuner.search.execution import cluster
+from tuner.search.execution.runner import run_job
+from tuner.tracking import store
 
 
 def test_a_folder_that_is_no_run(tuner):
@@ -19,7 +20,7 @@ def test_an_audit_killed_at_its_end_is_written_without_ray(tuner, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "unknown://")
     monkeypatch.setattr(cluster, "import_ray", lambda embedded: pytest.fail("Ray was started"))
-    sitting(audit_for(models="itemknn,rp3beta", trials=2, out="my run"), work=run_job)
+    invoke(audit_for(models="itemknn,rp3beta", trials=2, out="my run"), work=run_job)
 
     status, out, err = tuner("resume", "my run", "--json")
     assert status == 0 and json.loads(out)["trials"]["complete"] == 2

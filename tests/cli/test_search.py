@@ -8,7 +8,7 @@ import pytest
 from tests.cli.watching import mlflow_runs, search, survivors, table
 from tests.search.driving import drive, plan_for, toys, validation
 from tuner import machine
-from tuner.search.record import Result
+from tuner.results.result import Result
 
 two_cores = pytest.mark.skipif(machine.cores() < 2, reason="needs two workers")
 

@@ -10,7 +10,10 @@ import pytest
 from tests.cli.test_docs import in_this_process
 from tests.cli.watching import search, sending, survivors
 from tests.search.driving import DATA, toys
-from tuner.search import cluster, folder, retrain, store
+from tuner.search import retrain
+from tuner.search.execution import cluster
+from tuner.search.recording import folder
+from tuner.tracking import store
 
 SIGNALLED = """
 import signal, sys, time

@@ -15,7 +15,8 @@ import psutil
 import pytest
 
 from tests.search.driving import DATA, read_journal
-from tuner.search import cluster, store
+from tuner.search.execution import cluster
+from tuner.tracking import store
 
 private_mounts = pytest.mark.skipif(
     not shutil.which("unshare") or subprocess.run(["unshare", "-m", "true"]).returncode != 0,

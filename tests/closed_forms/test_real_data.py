@@ -7,7 +7,8 @@ import pytest
 
 from tuner.audit.design import AUDITED
 from tuner.data import DataOptions, load
-from tuner.search.trial import Task, fit_once
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import fit_once
 from tuner_models import model_class
 from tuner_models.base import Context
 

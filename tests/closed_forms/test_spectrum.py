@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from tests.closed_forms.dense import interactions, singular_vectors
 from tuner_models.base import Context
 from tuner_models.cache import Cache
-from tuner_models.ops import spectrum
+from tuner_models.graph import spectrum
 
 PATH = np.array([[1.0, 1, 0], [0, 1, 1]])  # squared singular values 1 and 1/2
 

@@ -5,7 +5,7 @@ from tests.data.helpers import entries, read
 from tuner.data import DataOptions, load, write_split
 from tuner.data.loading import describe_and_load
 from tuner.errors import InputError
-from tuner.search.task import Task
+from tuner.evaluation.task import Task
 
 
 def table(name, *values):

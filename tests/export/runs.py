@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from tests.search.driving import plan_for, sitting
-from tuner.search.worker import run_job
+from tests.search.driving import invoke, plan_for
+from tuner.search.execution.runner import run_job
 
 AWKWARD = ["007", '=HYPERLINK("x")', 'say "hi", Zoë', "<b>1</b>", "-5", "@x", "it's", "NA"]
 
@@ -24,5 +24,5 @@ def shop(users=150, items=120):
 
 
 def finished_run(folder, **flags):
-    sitting(plan_for(out=folder, **flags), work=run_job)
+    invoke(plan_for(out=folder, **flags), work=run_job)
     return folder

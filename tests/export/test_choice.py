@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from tuner.errors import InputError
 from tuner.export.choice import choose, conditions_of
-from tuner.search.goal import Goal
-from tuner.search.point import Point
-from tuner.search.record import Result, Trial
+from tuner.results.goal import Goal
+from tuner.results.point import Point, Trial
+from tuner.results.result import Result
 
 
 def result_of(trials, objectives=("ndcg", "aplt"), require=()):
@@ -21,7 +21,7 @@ def result_of(trials, objectives=("ndcg", "aplt"), require=()):
             "complete",
             0.0,
             1.0,
-            tuple(Point(0, 0.0, val, {k: -v for k, v in val.items()}) for val in points),
+            tuple(Point(0, val, {k: -v for k, v in val.items()}) for val in points),
         )
         for number, points in enumerate(trials)
     ]

@@ -10,7 +10,7 @@ import pytest
 
 from tests.export.runs import AWKWARD, shop
 from tuner import InputError, load
-from tuner.search.stored import open_run
+from tuner.results.stored import open_run
 
 HERE = Path(__file__).parent
 
@@ -96,7 +96,7 @@ def test_ratings_reproduce_the_recorded_error(tuner, runs, data, model):
 def test_lists_leave_out_all_known_items_and_match_a_plain_ranking(tuner, run):
     exported(tuner, run, "--require", "aplt>=0.4")
     model, frame = load("model"), shop()
-    bonuses = model._bonuses
+    bonuses = model._state["bonuses"].numpy()
     assert bonuses.min() > 0
     asked = [*AWKWARD, "u140", "u9", "u77"]
     lists = model.recommend(asked, k=10)
@@ -155,14 +155,14 @@ def test_a_refit_knows_all_the_data(tuner, run):
 
 
 def test_a_refit_that_would_miss_its_exposure_gets_just_enough_strength(tuner, run, monkeypatch):
-    from tuner.export import retraining
+    from tuner.export import contents
 
-    def with_smaller_tail(*given, usual=retraining.on_all_data):
+    def with_smaller_tail(*given, usual=contents.on_all_data):
         whole = usual(*given)
         whole.tail[::2] = 0
         return whole
 
-    monkeypatch.setattr(retraining, "on_all_data", with_smaller_tail)
+    monkeypatch.setattr(contents, "on_all_data", with_smaller_tail)
     about = exported(tuner, run, "--refit", "--require", "aplt>=0.4")
     assert about["added_strength"] > 0 and not about["warnings"]
     assert 0.4 <= about["served"]["aplt"] < 0.41
@@ -200,7 +200,7 @@ def test_a_point_that_does_not_reproduce_says_so(tuner, run, monkeypatch):
     def other(model, task, ctx, epoch):
         return next(Popularity().fit(task.split.train, ctx))
 
-    monkeypatch.setattr("tuner.export.retraining.scorer_at", other)
+    monkeypatch.setattr("tuner.export.contents.scorer_at", other)
     status, output, errors = tuner("export", run, "--out", "model")
     assert status == 0 and "does not reproduce" in errors and "reproduces" not in output
     assert load("model").about["reproduced"] is False
@@ -210,7 +210,7 @@ def test_a_failed_export_leaves_nothing(tuner, run, monkeypatch):
     def diverge(*_):
         raise FloatingPointError("it diverged")
 
-    monkeypatch.setattr("tuner.export.retraining.scorer_at", diverge)
+    monkeypatch.setattr("tuner.export.contents.scorer_at", diverge)
     assert tuner("export", run, "--out", "model")[0] == 1
     assert not Path("model").exists()
 

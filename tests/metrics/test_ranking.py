@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, hstack
 from tests.metrics import reference
 from tuner_metrics import METRICS, ranking
 from tuner_metrics.population import tail_membership
-from tuner_metrics.ranking import Judge
+from tuner_metrics.ranking import RankingEvaluator
 
 RANKING = tuple(name for name, metric in METRICS.items() if metric.task == "ranking")
 
@@ -24,7 +24,7 @@ class Case:
     options: dict
 
     def judge(self, device="cpu"):
-        return Judge(self.train, self.truth, device=device, **self.options)
+        return RankingEvaluator(self.train, self.truth, device=device, **self.options)
 
     def measure(self, names=None):
         judge = self.judge()

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tuner.plugins import load_model
+from tuner.plugins import load
 from tuner_models import MODELS, model_class
 from tuner_models.embedding import Embedding
 from tuner_models.testing import Contract
@@ -28,4 +28,4 @@ class TestTheExampleInTheDocs(Contract):
     def model(self, tmp_path):
         page = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
         (tmp_path / "mine.py").write_text(page.split("```python")[1].split("```")[0])
-        return load_model(f"{tmp_path / 'mine.py'}:LastLayer")(epochs=12, batch=150)
+        return load(f"{tmp_path / 'mine.py'}:LastLayer")(epochs=12, batch=150)

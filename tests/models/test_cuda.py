@@ -1,4 +1,4 @@
-"""What only a real card can show. The contract and the references cover agreement with the CPU."""
+"""What only a real GPU can show. The contract and the references cover agreement with the CPU."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from tuner.data import DataOptions, load
-from tuner.search.trial import Task, run_trial
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import run_trial
 from tuner_models import MODELS, model_class, ops
 from tuner_models.base import Context
 from tuner_models.testing import planted, shortened
@@ -32,7 +33,9 @@ def test_an_epoch_never_waits_for_the_card(name, cuda):
 def test_trials_that_share_a_card_give_the_points_of_the_cpu(metrics, cuda):
     task = Task(load(DataOptions(data="demo:8000")).split, metrics)
     kinds = [model_class(name) for name in MODELS]
-    models = [shortened(kind()) for kind in kinds if not task.rates or "rating" in kind.tasks]
+    models = [
+        shortened(kind()) for kind in kinds if not task.predicts_ratings or "rating" in kind.tasks
+    ]
 
     def points(model, device=cuda):
         ops.use_own_stream(device)

@@ -1,7 +1,8 @@
 import pytest
 
 from tuner.data import DataOptions, load
-from tuner.search.trial import Task, run_trial
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import run_trial
 from tuner_models import MODELS, model_class
 from tuner_models.base import Context
 from tuner_models.embedding import Embedding

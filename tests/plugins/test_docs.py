@@ -1,4 +1,4 @@
-"""The commands of docs/plugins.md and docs/data.md, as they are written."""
+"""The commands of docs/guide/plugins.md and docs/guide/data.md, as they are written."""
 
 import csv
 import json
@@ -12,18 +12,18 @@ import pytest
 
 from tests.pages import ROOT, blocks, commands
 from tests.plugins.conftest import forget
-from tuner.plugins import load_model
+from tuner.plugins import load
 from tuner_models.testing import Contract
 
 
 def test_the_page_shows_the_examples():
     files = [ROOT / "examples" / name for name in ("sage.py", "novelty.py")]
-    assert blocks("docs/plugins.md", "python") == [file.read_text() for file in files]
+    assert blocks("docs/guide/plugins.md", "python") == [file.read_text() for file in files]
 
 
 def test_the_plug_in_commands(tuner, tmp_path):
     shutil.copytree(ROOT / "examples", "examples")
-    fit, search = ([*words, "--data", "demo:3000"] for words in commands("docs/plugins.md"))
+    fit, search = ([*words, "--data", "demo:3000"] for words in commands("docs/guide/plugins.md"))
     status, out, err = tuner(*fit, "--json")
     assert status == 0, err
     assert json.loads(out)["val"]["novelty"] > 0
@@ -48,7 +48,7 @@ def test_the_plug_in_commands(tuner, tmp_path):
 
 
 def test_the_data_commands(tuner):
-    prepared, fitted = (tuner(*words) for words in commands("docs/data.md"))
+    prepared, fitted = (tuner(*words) for words in commands("docs/guide/data.md"))
     assert (prepared[0], fitted[0]) == (0, 0)
     assert "5,000 interactions" in prepared[1] and "Filtered the data" in prepared[2]
     users = [line.split()[0] for line in Path("split/test.tsv").read_text().splitlines()]
@@ -58,4 +58,4 @@ def test_the_data_commands(tuner):
 class TestSage(Contract):
     @pytest.fixture
     def model(self):
-        return load_model(f"{ROOT}/examples/sage.py:Sage")(dim=32, epochs=30)
+        return load(f"{ROOT}/examples/sage.py:Sage")(dim=32, epochs=30)

@@ -8,13 +8,14 @@ import pytest
 
 from tests.data.helpers import entries
 from tests.plugins.conftest import forget
-from tests.search.driving import DATA, plan_for, sitting
+from tests.search.driving import DATA, invoke, plan_for
 from tuner import plugins
 from tuner.data import DataOptions, load
 from tuner.errors import InputError
+from tuner.results.stored import open_run
+from tuner.search.execution.runner import run_job
+from tuner.search.job import Job, Payload
 from tuner.search.resume import prepare_resume
-from tuner.search.stored import open_run
-from tuner.search.worker import Cargo, Job, run_job
 from tuner.settings import ResumeSettings
 from tuner_metrics import METRICS
 from tuner_metrics.base import PLUGINS
@@ -107,17 +108,17 @@ def test_a_reported_metric_that_is_not_finite_fails_the_trial(own):
 
 def test_a_worker_needs_no_file(own):
     plan = plan_for(objectives=f"ndcg,{own}:Niche@5", models="ease")
-    cargo = pickle.dumps(Cargo(plan.task, plugins.loaded()))
+    payload = pickle.dumps(Payload(plan.task, plugins.loaded()))
     forget()
     Path(own).unlink()
-    pickle.loads(cargo).unload()
+    pickle.loads(payload).unpack()
     assert PLUGINS["niche"].formula and set(PLUGINS) == {"niche"}
 
 
 def test_a_run_is_read_without_its_file_and_resumed_with_it(own, tmp_path, monkeypatch):
     run, file = tmp_path / "run", tmp_path / own
     flags = {"objectives": f"ndcg,{own}:Niche", "require": f"{own}:Niche@5>=-99"}
-    began = sitting(plan_for(models="ease", trials=2, out=run, **flags), work=run_job).close()
+    began = invoke(plan_for(models="ease", trials=2, out=run, **flags), work=run_job).close()
     values = [row.point.val for row in began.front]
     assert len(values) > 1 and began.hypervolume("val") > 0
     assert all(each["niche"] == pytest.approx(-each["arp"]) for each in values)
@@ -138,7 +139,7 @@ def test_a_run_is_read_without_its_file_and_resumed_with_it(own, tmp_path, monke
             prepare_resume(asked)
     forget()
     file.write_text(OWN.format(maximise=True))
-    assert len(sitting(prepare_resume(asked), work=run_job).close().having("complete")) == 3
+    assert len(invoke(prepare_resume(asked), work=run_job).close().having("complete")) == 3
 
     record = json.loads((run / "settings.json").read_text())
     record["settings"]["metrics"] = [f"{file}:squared"]

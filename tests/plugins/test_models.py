@@ -11,12 +11,16 @@ import pytest
 from tests.export.runs import finished_run
 from tests.plugins.conftest import forget
 from tests.search.driving import DATA
+from tests.search.toys import popular
 from tuner import plugins
 from tuner.errors import InputError
+from tuner.evaluation.single import load_task
+from tuner.evaluation.trial import training
+from tuner.export.contents import on_all_data
 from tuner.search.resume import prepare_resume
-from tuner.settings import ResumeSettings
+from tuner.settings import ResumeSettings, SearchSettings
 from tuner_models import isolation
-from tuner_models.base import Context
+from tuner_models.base import Context, Model
 from tuner_models.testing import all_scores, fitted, planted
 
 SOURCE = """
@@ -111,3 +115,30 @@ def test_what_it_prints_stays_out_of_json(file):
 def test_fit_keeps_an_epoch_from_before_it_diverged(tuner):
     status, output, errors = tuner("fit", "--data", DATA, "--model", "mine.py:Diverges", "--json")
     assert status == 0 and json.loads(output)["epoch"] == 7 and "not finite" in errors
+
+
+def test_a_model_can_read_the_ids_times_and_weights_of_train(tuner):
+    rows = [(f"u{u}", f"i{(u + n) % 9}", 10 * n + u) for u in range(5) for n in range(6)]
+    rows += [rows[0], rows[7], rows[7], ("u0", "i1", 999)]
+    Path("log.csv").write_text("user,item,time\n" + "".join(f"{u},{i},{t}\n" for u, i, t in rows))
+    seen = []
+
+    class Reader(Model):
+        def fit(self, train, ctx):
+            users, items = train.tocoo().coords
+            times = [None] * train.nnz if ctx.times is None else ctx.times
+            seen.append(
+                list(zip(ctx.user_ids[users], ctx.item_ids[items], times, ctx.weights, strict=True))
+            )
+            yield popular(train, ctx)
+
+    for split_by in "time", "random":
+        settings = SearchSettings(data="log.csv", split_by=split_by)
+        loaded, task = load_task(settings, ["ndcg"])
+        for each in task, on_all_data(loaded, task, settings):
+            next(training(Reader(), each, Context()))
+    by_time, refitted, at_random, _ = seen
+    assert len(refitted) == 30 > len(by_time) and set(by_time) < set(refitted)
+    assert all(weight == rows.count((u, i, time)) > 0 for u, i, time, weight in refitted)
+    pairs = [row[:2] for row in rows]
+    assert all((time, weight) == (None, pairs.count((u, i))) for u, i, time, weight in at_random)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tuner.search.goal import Goal
-from tuner.search.point import Point
-from tuner.search.record import BASELINE, Result, Trial
-from tuner.search.stored import Stored
+from tuner.results.goal import Goal
+from tuner.results.point import BASELINE, Point, Trial
+from tuner.results.result import Result
+from tuner.results.stored import StoredRun
 from tuner.settings import SearchSettings
 
 NAMES = ("ndcg", "aplt", "umad", "gini")
@@ -86,7 +86,7 @@ def stored(folder, trials, objectives=NAMES[:2], require=(), *, name="shop", gro
         "versions": {"python": "3"},
     } | ({"groups": list(groups)} if groups else {})
     Path(folder).mkdir(exist_ok=True)
-    return Stored(Path(folder), record, result)
+    return StoredRun(Path(folder), record, result)
 
 
 def odd_run(folder):

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.report.runs import NAMES, ODD, drawn, failed, odd_run, stored
-from tuner.report.page import render, scene_of
+from tuner.report.page import render, report_data
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
@@ -34,7 +34,7 @@ def show(browser, tmp_path):
     tab.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
 
     def show(runs):
-        (tmp_path / "report.html").write_text(render(runs, scene_of(runs)), "utf-8")
+        (tmp_path / "report.html").write_text(render(runs, report_data(runs)), "utf-8")
         style = "position: fixed; inset: 0; width: 100%; height: 100%; border: 0"
         frame = f'<iframe sandbox="allow-scripts" src="report.html" style="{style}"></iframe>'
         (tmp_path / "frame.html").write_text(frame)

@@ -8,9 +8,9 @@ import pytest
 
 from tests.cli.conftest import tuner  # noqa: F401 (a fixture)
 from tests.report.runs import body_of, payload_of, point
-from tests.search.driving import plan_for, pretend, sitting, toys
+from tests.search.driving import invoke, plan_for, pretend, toys
 from tuner.report import paper
-from tuner.search.worker import Outcome
+from tuner.search.job import Outcome
 
 # ruff: noqa: F811
 
@@ -20,7 +20,7 @@ WIDE = Outcome(0.0, 1.0, (point({"ndcg": 0.1, "coverage": 9.0}),))
 
 def search(out, work=pretend, **flags):
     flags = {"models": toys("Bowl", "Raises"), "trials": 6} | flags
-    return sitting(plan_for(out=out, **flags), work=work).result
+    return invoke(plan_for(out=out, **flags), work=work).result
 
 
 @pytest.fixture

@@ -3,12 +3,13 @@
 from contextlib import closing
 from pathlib import Path
 
-from tuner.search import journal
-from tuner.search.folder import RunFolder
+from tuner.results.point import Point
+from tuner.search.execution.runner import run_job
+from tuner.search.job import Outcome
 from tuner.search.plan import prepare
-from tuner.search.point import Point
+from tuner.search.recording import journal
+from tuner.search.recording.folder import RunFolder
 from tuner.search.study import Study
-from tuner.search.worker import Outcome, run_job
 from tuner.settings import SearchSettings, resolve
 
 TOYS = Path(__file__).with_name("toys.py")
@@ -38,7 +39,7 @@ def pretend(job, task, device):
     if job.source.endswith("Bowl"):
         height = 1 - (x - 0.7) ** 2
         val |= {"ndcg": height, "aplt": height - abs(y - 0.1) / 10, "gini": 1 - x}
-    return Outcome(0.0, 10.0 if job.source.endswith("Slope") else 1.0, (Point(0, 0.0, val, val),))
+    return Outcome(0.0, 10.0 if job.source.endswith("Slope") else 1.0, (Point(0, val, val),))
 
 
 def carry_out(study, job, work):
@@ -57,7 +58,7 @@ def drive(plan, folder, work=run_job):
     return study.close()
 
 
-def sitting(plan, finish=float("inf"), work=pretend, jobs=None):
+def invoke(plan, finish=float("inf"), work=pretend, jobs=None):
     """Two workers on a run folder, left unclosed after `finish` trials, as by a crash."""
     jobs, running = [] if jobs is None else jobs, []
     with closing(RunFolder(plan)) as folder:

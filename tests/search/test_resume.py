@@ -17,19 +17,22 @@ import pytest
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from tests.search.driving import DATA, plan_for, pretend, read_journal, sitting, toys
+from tests.search.driving import DATA, invoke, plan_for, pretend, read_journal, toys
 from tuner.data import DataOptions, load, write_split
 from tuner.errors import InputError
-from tuner.report import summary, tables
-from tuner.search import journal, store
-from tuner.search.folder import RunFolder
-from tuner.search.point import Point
+from tuner.evaluation.trial import fit_once
+from tuner.report import summary
+from tuner.results.columns import cells
+from tuner.results.point import Point
+from tuner.results.stored import open_run
+from tuner.search.execution.runner import run_job
+from tuner.search.job import Outcome
+from tuner.search.recording import journal
+from tuner.search.recording.folder import RunFolder
 from tuner.search.resume import prepare_resume
-from tuner.search.stored import open_run
 from tuner.search.study import Study
-from tuner.search.trial import fit_once
-from tuner.search.worker import Outcome, run_job
 from tuner.settings import ResumeSettings
+from tuner.tracking import store
 from tuner_models import model_class
 from tuner_models.base import Context
 
@@ -61,7 +64,7 @@ def edit_settings(change):
 
 def test_a_journal_cut_anywhere_resumes_to_exactly_the_budget():
     flags = {"trials": 4, "require": ["gini>=0.01"], "sampler": "random"}
-    sitting(begin(("Bowl", "Raises"), **flags)).close()
+    invoke(begin(("Bowl", "Raises"), **flags)).close()
     path = RUN / "study.journal"
     whole = path.read_bytes()
     ends = list(accumulate(map(len, whole.splitlines(keepends=True))))
@@ -70,7 +73,7 @@ def test_a_journal_cut_anywhere_resumes_to_exactly_the_budget():
         before = read_journal(path)[1]
         kept = {trial.number: vars(trial) for trial in before if trial.status != "stopped"}
         jobs = []
-        result = sitting(resumed(), jobs=jobs).close()
+        result = invoke(resumed(), jobs=jobs).close()
 
         after = read_journal(path)[1]
         assert sorted(job.number for job in jobs if job.number >= 0) == sorted(
@@ -85,16 +88,16 @@ def test_a_journal_cut_anywhere_resumes_to_exactly_the_budget():
 
 
 def test_an_interrupted_run_keeps_its_front_and_reruns_what_was_stopped():
-    study = sitting(begin(trials=9, objectives="aplt,gini"), finish=6)
+    study = invoke(begin(trials=9, objectives="aplt,gini"), finish=6)
     study.interrupt()
     study.tell(6, Outcome(0.0, 1.0, error="The worker was lost"))
     first = study.close()
     assert [trial.number for trial in first.having("stopped")] == [6, 7]
 
-    again = sitting(resumed(), finish=0)
+    again = invoke(resumed(), finish=0)
     assert again.result.history == first.history and again.result.goal == first.goal
     assert [row.point for row in again.result.front] == [row.point for row in first.front]
-    last = sitting(resumed()).close()
+    last = invoke(resumed()).close()
     assert configurations(first).items() < configurations(last).items()
     assert len(last.having("complete")) == len(last.trials) == 9
 
@@ -107,7 +110,7 @@ def test_trials_that_beat_an_interrupted_baseline_home_are_kept():
         study.tell(0, pretend(first, None, "cpu"))
         study.close("interrupted")
     jobs = []
-    result = sitting(resumed(), jobs=jobs).close()
+    result = invoke(resumed(), jobs=jobs).close()
     assert [job.source for job in jobs] == ["popularity"] and len(result.front) == 1
 
 
@@ -117,16 +120,18 @@ def test_a_run_of_format_1_opens_whole_and_goes_on():
     result = open_run(RUN).result
     for name, rows in ("points", result.rows()), ("front", result.front):
         for row, before in zip(rows, written[name], strict=True):
-            cells = {key: str(value) for key, value in tables.cells(row).items()}
-            assert {key: value for key, value in before.items() if value}.items() <= cells.items()
+            own = {key: str(value) for key, value in cells(row).items()}
+            assert {key: value for key, value in before.items() if value}.items() <= own.items()
 
     plan = resumed(trials=4)
     assert not plan.settings.halving
     trial, point = next(row for row in result.rows() if row.point.strength)
     model = model_class(trial.model)(**trial.params)
-    again = fit_once(model, plan.task, Context(), pick_epoch=False, **point.reranking._asdict())
+    again = fit_once(
+        model, plan.task, Context(), pick_epoch=False, reranker=plan.task.reranker_of(point)
+    )
     assert again.val | {"seconds": 0} == pytest.approx(point.val | {"seconds": 0})
-    after = sitting(plan, work=run_job).close()
+    after = invoke(plan, work=run_job).close()
     assert [trial.points for trial in after.trials[:2]] == [each.points for each in result.trials]
     assert len(after.having("complete")) == len(open_run(RUN).result.trials) == 4
 
@@ -138,8 +143,8 @@ def table(path):
 
 @pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
 def test_samplers_relearn(sampler):
-    sitting(begin(sampler=sampler, trials=64)).close()
-    study = sitting(resumed(trials=72))
+    invoke(begin(sampler=sampler, trials=64)).close()
+    study = invoke(resumed(trials=72))
     result = study.close()
     assert len(set(configurations(result).values())) == 72
     # By chance, the median distance would be 0.25.
@@ -147,40 +152,40 @@ def test_samplers_relearn(sampler):
 
 
 def test_a_raised_budget_repeats_no_draw_and_is_remembered():
-    sitting(begin(sampler="random", trials=3)).close()
-    sitting(resumed(trials=6), finish=1)
-    result = sitting(resumed()).close()
+    invoke(begin(sampler="random", trials=3)).close()
+    invoke(resumed(trials=6), finish=1)
+    result = invoke(resumed()).close()
     assert len({trial.params["x"] for trial in result.trials}) == 6
 
 
 def test_a_grid_goes_on_to_its_end():
-    sitting(begin(("Small", "popularity"), sampler="grid", set=["x=1,3"]), finish=2)
-    result = sitting(resumed()).close()
+    invoke(begin(("Small", "popularity"), sampler="grid", set=["x=1,3"]), finish=2)
+    result = invoke(resumed()).close()
     assert len(set(configurations(result).values())) == len(result.trials) == 4 + 1
-    assert sitting(resumed(trials=50), finish=0).complete
+    assert invoke(resumed(trials=50), finish=0).complete
 
 
 def test_time_spent_counts_and_pauses_do_not(monkeypatch):
     now = time.time()
     monkeypatch.setattr(time, "time", lambda: now)
-    sitting(replace(begin(time="1h"), started=now - 3000), finish=2)
+    invoke(replace(begin(time="1h"), started=now - 3000), finish=2)
     now += 86400
     jobs = []
-    study = sitting(resumed(), finish=1, jobs=jobs)
+    study = invoke(resumed(), finish=1, jobs=jobs)
     assert jobs[0].deadline == pytest.approx(now + 600, abs=0.01)
     now += 605
     assert study.over and "time budget" in study.close().reason
 
-    assert sitting(resumed(time="1h"), finish=0).complete
+    assert invoke(resumed(time="1h"), finish=0).complete
     with pytest.raises(InputError, match=r"has spent 60\.1 min"):
         resumed(time="10m")
     jobs.clear()
-    sitting(resumed(time="2h"), finish=1, jobs=jobs)
+    invoke(resumed(time="2h"), finish=1, jobs=jobs)
     assert (jobs[0].number, jobs[0].deadline) == (3, pytest.approx(now + 3595, abs=0.01))
 
 
 def test_a_given_budget_replaces_the_default_one():
-    sitting(begin(), finish=3)
+    invoke(begin(), finish=3)
     assert str(resumed().budget) == "90 s" and str(resumed(trials=7).budget) == "7 trials"
     with pytest.raises(InputError, match="has begun 5 trials"):
         resumed(trials=4)
@@ -193,14 +198,14 @@ def test_moved_files_are_found_and_changed_ones_refused(flag, tmp_path, monkeypa
     groups = (f"{user},{number % 2}\n" for number, user in enumerate(split.users))
     Path("groups").write_text("user,group\n" + "".join(groups))
     Path("tail").write_text("".join(f"{item}\n" for item in split.items[:40]))
-    sitting(begin(data="data", groups="groups", tail="tail", trials=3), finish=1)
+    invoke(begin(data="data", groups="groups", tail="tail", trials=3), finish=1)
     Path("elsewhere").mkdir()
     RUN.rename("elsewhere/run")
     monkeypatch.chdir("elsewhere")
     assert resumed().resumed
 
     moved = (tmp_path / flag).rename("moved")
-    assert len(sitting(resumed(**{flag: "moved"})).close().trials) == 3
+    assert len(invoke(resumed(**{flag: "moved"})).close().trials) == 3
     file = moved / "test.tsv" if flag == "data" else moved
     file.write_text("".join(file.read_text().splitlines(keepends=True)[:-9]))
     with pytest.raises(InputError, match=f"--{flag} .*moved has changed"):
@@ -218,14 +223,14 @@ def test_moved_files_are_found_and_changed_ones_refused(flag, tmp_path, monkeypa
     ],
 )
 def test_changed_settings_are_refused_by_name(change, message):
-    sitting(begin(trials=3), finish=1)
+    invoke(begin(trials=3), finish=1)
     edit_settings(change)
     with pytest.raises(InputError, match=message):
         resumed()
 
 
 def test_a_journal_damaged_before_its_end_is_refused():
-    sitting(begin(trials=3), finish=1)
+    invoke(begin(trials=3), finish=1)
     path = RUN / "study.journal"
     path.write_bytes(path.read_bytes().replace(b"\n", b"?\n", 1))
     with pytest.raises(InputError, match="damaged"):
@@ -238,7 +243,7 @@ def test_two_drivers_cannot_open_one_run():
         resumed()
     with pytest.raises(InputError, match="holds a run"):
         RunFolder(plan)
-    assert len(sitting(resumed()).close().trials) == 3
+    assert len(invoke(resumed()).close().trials) == 3
 
 
 def test_mlflow_follows_the_run_folder(tmp_path, monkeypatch):
@@ -246,7 +251,7 @@ def test_mlflow_follows_the_run_folder(tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     from mlflow import MlflowClient
 
-    from tuner.search.tracking import Tracker
+    from tuner.tracking.tracker import Tracker
 
     def send(result, plan, name):
         record = json.loads((RUN / "settings.json").read_text())
@@ -263,12 +268,12 @@ def test_mlflow_follows_the_run_folder(tmp_path, monkeypatch):
     MlflowClient(f"sqlite:///{tmp_path / 'one.db'}").search_experiments()
     shutil.copy("one.db", "other.db")
     plan = begin(trials=5)
-    client, parent, early, _ = send(sitting(plan, finish=3).close("interrupted"), plan, "one.db")
+    client, parent, early, _ = send(invoke(plan, finish=3).close("interrupted"), plan, "one.db")
     half_sent = {"mlflow.parentRunId": parent.info.run_id}
     client.create_run(parent.info.experiment_id, tags=half_sent, run_name="4-Bowl")
 
     plan = resumed(trials=8)
-    result = sitting(plan).close()
+    result = invoke(plan).close()
     for name in "one.db", "one.db", "other.db":
         client, now, children, runs = send(result, plan, name)
         assert [run.info.status for run in runs] == ["FINISHED"] * (1 + 8)
@@ -286,7 +291,7 @@ def test_mlflow_follows_the_run_folder(tmp_path, monkeypatch):
 
 
 def written(plan):
-    result = sitting(plan).close()
+    result = invoke(plan).close()
     with closing(RunFolder(replace(plan, resumed=True))) as folder:
         folder.write(replace(result, reason=""))
 
@@ -302,11 +307,11 @@ def test_a_journal_that_has_lost_trials_overwrites_nothing(kept):
             attempt()
     assert (RUN / "points.csv").read_bytes() == tables
     (RUN / "points.csv").rename("kept.csv")
-    assert len(sitting(resumed()).close().trials) == 4
+    assert len(invoke(resumed()).close().trials) == 4
 
 
 def test_a_journal_that_lacks_any_line_before_its_last_is_refused():
-    sitting(begin(("Bowl", "Raises"), trials=3)).close()
+    invoke(begin(("Bowl", "Raises"), trials=3)).close()
     path = RUN / "study.journal"
     lines = path.read_bytes().splitlines(keepends=True)
     for at in range(len(lines) - 1):
@@ -317,7 +322,7 @@ def test_a_journal_that_lacks_any_line_before_its_last_is_refused():
 
 def test_the_journal_needs_no_symlinks(monkeypatch):
     monkeypatch.setattr(os, "symlink", lambda *_: pytest.fail("exFAT and SMB have none"))
-    assert len(sitting(begin(trials=2)).close().trials) == 2
+    assert len(invoke(begin(trials=2)).close().trials) == 2
 
 
 def test_a_further_attempt_adds_to_the_points_of_the_first():
@@ -328,7 +333,7 @@ def test_a_further_attempt_adds_to_the_points_of_the_first():
                 study.tell(job.number, pretend(job, None, "cpu"))
             for epoch in epochs:
                 values = {"ndcg": epoch / 10, "aplt": 0.1}
-                point = Point(epoch, 0.0, values, values)
+                point = Point(epoch, values, values)
                 assert study.tell(0, Outcome(0.0, 1.0, (point,), last=False))
             if lost:
                 study.lose(0, Outcome(0.0, 1.0, error="The worker was lost"))
@@ -343,14 +348,14 @@ def test_a_further_attempt_adds_to_the_points_of_the_first():
 
 @pytest.mark.parametrize(("name", "value"), [("k", 10), ("protocol", "audit"), ("rules", 1)])
 def test_edited_settings_do_not_relabel_what_was_measured(name, value):
-    sitting(begin(trials=1)).close()
+    invoke(begin(trials=1)).close()
     edit_settings(lambda record: record["settings"].update({name: value}))
     with pytest.raises(InputError, match=f"--{name} has changed"):
         open_run(RUN)
 
 
 def test_settings_that_lack_any_key_are_refused_or_do_not_need_it():
-    sitting(begin(trials=1)).close()
+    invoke(begin(trials=1)).close()
     whole, refused = (RUN / "settings.json").read_text(), set()
     record = json.loads(whole)
     paths = [(key,) for key in record]

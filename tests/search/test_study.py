@@ -11,11 +11,12 @@ from optuna.storages.journal import JournalFileBackend
 
 from tests.search.driving import DATA, drive, plan_for, pretend, read_journal, toys, validation
 from tuner.data import DataOptions, load, write_split
-from tuner.search import journal
-from tuner.search.record import BASELINE
-from tuner.search.space import Space
+from tuner.results.point import BASELINE
+from tuner.results.space import Space
+from tuner.search.execution.runner import run_job
+from tuner.search.job import Job, Outcome
+from tuner.search.recording import journal
 from tuner.search.study import Study
-from tuner.search.worker import Job, Outcome, run_job
 
 SAMPLERS = ["tpe", "gp", "nsga2", "nsga3", "random", "grid"]
 

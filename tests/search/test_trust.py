@@ -7,16 +7,16 @@ from dataclasses import replace
 import pytest
 
 from tests.search.driving import drive, plan_for, toys
-from tuner.report.importance import importances
-from tuner.search.point import Point
+from tuner.results.importance import importances
+from tuner.results.point import Point
+from tuner.search.job import Outcome
 from tuner.search.retrain import retrain_front
-from tuner.search.worker import Outcome
 
 
 def two_causes(job, task, device):
     x, y = job.params.get("x", 0.5), job.params.get("y", 0.5)
     val = {"ndcg": x, "umad": y}
-    return Outcome(0.0, 1.0, (Point(0, 0.0, val, {"ndcg": x / 2, "umad": y}),))
+    return Outcome(0.0, 1.0, (Point(0, val, {"ndcg": x / 2, "umad": y}),))
 
 
 @pytest.fixture

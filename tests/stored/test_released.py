@@ -14,14 +14,14 @@ import pandas as pd
 import pytest
 
 from tests.cli.conftest import tuner  # noqa: F401
-from tests.search.driving import sitting
+from tests.search.driving import invoke
 from tuner import load, open_run
 from tuner.data import DataOptions
 from tuner.data import load as load_data
-from tuner.report import tables
-from tuner.search import stored
+from tuner.results import stored
+from tuner.results.columns import as_csv, columns
+from tuner.search.execution.runner import run_job
 from tuner.search.resume import prepare_resume
-from tuner.search.worker import run_job
 from tuner.settings import ResumeSettings
 
 RUNS = {
@@ -54,7 +54,7 @@ def test_a_run_opens_whole_and_says_what_it_predates(name):
         assert rule in str(warning.message)
     result = stored.open_run(Path(name)).result
     for file, rows in ("points", list(result.rows())), ("front", result.front):
-        now = tables.as_csv(tables.columns(result.goal, list(result.rows())), rows)
+        now = as_csv(columns(result.goal, list(result.rows())), rows)
         before = Path(name, f"{file}.csv").read_text()
         assert list(csv.DictReader(now.splitlines())) == list(csv.DictReader(before.splitlines()))
 
@@ -73,7 +73,7 @@ def test_a_run_resumes_under_its_own_rules(name):
         plan = prepare_resume(ResumeSettings(run=name, trials=trials, **RUNS[name]))
         assert plan.task.split.fingerprint == before.record["data"]["fingerprint"]
         assert all(rule in " ".join(plan.notes) for rule in PREDATED[name])
-        sitting(plan, work=run_job).close()
+        invoke(plan, work=run_job).close()
     after = stored.open_run(Path(name)).result
     assert [vars(each) for each in after.trials[:2]] == list(map(vars, before.result.trials))
     assert len(after.having("complete")) == 4 and after.reference == before.result.reference

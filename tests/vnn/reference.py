@@ -12,7 +12,7 @@ from torch import nn
 
 from tuner_models import ops
 from tuner_models.scorers import Deferred
-from tuner_models.vnn.practice import RANKING_WEIGHT
+from tuner_models.vnn.masked_training import RANKING_WEIGHT
 from tuner_models.vnn.setup import Setup
 
 
@@ -47,19 +47,19 @@ class Plain(nn.Module):
             hidden = layer(self.taps(hidden)).relu()
         return readout(hidden)
 
-    def loss(self, practice, batch):
-        known = practice.kept[:, batch].permute(1, 2, 0)
-        hidden = practice.mask > practice.noise.uniform(known.shape[1], len(batch)).T
+    def loss(self, masked, batch):
+        known = masked.kept[:, batch].permute(1, 2, 0)
+        hidden = masked.mask > masked.noise.uniform(known.shape[1], len(batch)).T
         shown = known * ~hidden[..., None]
-        if practice.held is None:
+        if masked.held is None:
             target, unknown = known * hidden[..., None], shown[..., 0] == 0
         else:
-            target, unknown = practice.held[:, batch].permute(1, 2, 0), known[..., 0] == 0
-        output = self(shown / (1 - practice.mask), practice.traits[:, batch].T)
-        ranking = ((output[..., 0] - target[..., 0] / practice.rate**0.5) ** 2 * unknown).mean()
+            target, unknown = masked.held[:, batch].permute(1, 2, 0), known[..., 0] == 0
+        output = self(shown / (1 - masked.mask), masked.traits[:, batch].T)
+        ranking = ((output[..., 0] - target[..., 0] / masked.rate**0.5) ** 2 * unknown).mean()
         if output.shape[2] == 1:
             return ranking
-        rating = ((output[..., 1] - target[..., 1]) ** 2 * target[..., 0]).mean() / practice.rate
+        rating = ((output[..., 1] - target[..., 1]) ** 2 * target[..., 0]).mean() / masked.rate
         return rating + RANKING_WEIGHT * ranking
 
     def matrices(self, of=lambda parameter: parameter.detach()):
@@ -70,17 +70,17 @@ class Plain(nn.Module):
 def plain_fit(model, train, ctx):
     """Like `model.fit`, on the same batches, with torch's fused Adam."""
     setup = Setup(model, train, ctx)
-    practice, average = setup.practice, None
-    plain = Plain(setup.network, practice.inputs)
+    masked, average = setup.masked, None
+    plain = Plain(setup.network, masked.inputs)
     optimiser = torch.optim.Adam(plain.parameters(), model.lr, fused=True)
     for epoch in range(1, model.epochs + 1):
-        batches = practice.batches()
-        practice.noise.advance()
+        batches = masked.batches()
+        masked.noise.advance()
         for batch in batches:
             optimiser.zero_grad()
-            plain.loss(practice, batch).backward()
+            plain.loss(masked, batch).backward()
             optimiser.step()
-            practice.noise.advance()
+            masked.noise.advance()
         *layers, readout = plain.matrices()
         trained = replace(setup.network, layers=layers, readout=readout)
         average = trained.averaged(average, 3 / (epoch + 2))

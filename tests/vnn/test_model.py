@@ -12,8 +12,9 @@ from sklearn.linear_model import Ridge
 from tests.vnn.reference import Plain, plain_fit
 from tuner.data import DataOptions, load
 from tuner.errors import InputError
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import fit_once
 from tuner.machine import check_memory
-from tuner.search.trial import Task, fit_once
 from tuner_models import model_class, ops
 from tuner_models.base import Context, Shape
 from tuner_models.cache import Cache
@@ -48,8 +49,8 @@ def last(fit):
 @both_tasks
 def test_loss_and_gradients_match_the_plain_reference(settings, task):
     ours, theirs = (Setup(VNN(**settings), TRAIN, Context(task=task)) for _ in range(2))
-    plain, batch = Plain(theirs.network, theirs.practice.inputs), torch.arange(5, 30)
-    found, expected = ours.practice.loss(ours.network, batch), plain.loss(theirs.practice, batch)
+    plain, batch = Plain(theirs.network, theirs.masked.inputs), torch.arange(5, 30)
+    found, expected = ours.masked.loss(ours.network, batch), plain.loss(theirs.masked, batch)
     torch.testing.assert_close(found, expected)
     (found + expected).backward()
     gradients = [parameter.grad for parameter in ours.network.parameters]

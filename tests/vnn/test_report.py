@@ -2,17 +2,17 @@ from types import SimpleNamespace
 
 from matplotlib.image import imread
 
-from tuner.report.tables import cells
 from tuner.report.thesis import plot_lambda, trials_of
-from tuner.search.goal import Goal
-from tuner.search.point import Point
-from tuner.search.record import Result, Trial
+from tuner.results.columns import cells
+from tuner.results.goal import Goal
+from tuner.results.point import Point, Trial
+from tuner.results.result import Result
 
 
 def trial(number, model, graph, lam, *epochs):
     facts = {"lam": lam, "edges": 40, "fit_cost": 2.0, "train_rmse": 0.9} if graph else {}
     points = [
-        Point(epoch, 0.0, {"rmse": rmse, "seconds": seconds}, {"rmse": 1 - rmse / 10}, facts)
+        Point(epoch, {"rmse": rmse, "seconds": seconds}, {"rmse": 1 - rmse / 10}, facts)
         for epoch, rmse, seconds in epochs
     ]
     return Trial(number, model, {"graph": graph}, "complete", 0.0, 1.0, tuple(points))

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Any
 from tuner.api.child import call
 from tuner.errors import InputError
 from tuner.outputs import whole
+from tuner.results import stored
+from tuner.results.columns import frame
+from tuner.results.point import Row
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
     from tuner.export.recommender import Recommender
-    from tuner.search.record import Row
 
 
 def start(data: Any, *, quiet: bool = False, **settings: Any) -> Run:
@@ -28,10 +30,10 @@ def start(data: Any, *, quiet: bool = False, **settings: Any) -> Run:
     beside = Path(settings["out"]).absolute().parent if settings.get("out") else Path("runs")
     created = []
     try:
-        for name, frame in inputs.frames_of(settings).items():
-            settings[name], new = inputs.save(frame, name, beside)
+        for name, table in inputs.frames_of(settings).items():
+            settings[name], new = inputs.save(table, name, beside)
             created += [settings[name]] * new
-        return Run(Path(call("search", settings, quiet, "tuner.search.journal")["run"]))
+        return Run(Path(call("search", settings, quiet, "tuner.results.journal")["run"]))
     except InputError:
         for path in created:  # no run refers to them
             path.unlink()
@@ -50,8 +52,6 @@ class Run:
     """A search as it stood when it was opened. The frames have the columns of points.csv."""
 
     def __init__(self, path: Path) -> None:
-        from tuner.search import stored
-
         self.path = path.absolute()
         self._stored = stored.open_run(self.path)
         self._result = self._stored.result
@@ -111,10 +111,9 @@ class Run:
 
     def resume(self, *, quiet: bool = False, **settings: Any) -> Run:
         """Finish the run, or raise its total `trials` or `time`. Returns it as it is then."""
-        call("resume", {"run": self.path} | settings, quiet, "tuner.search.journal")
+        call("resume", {"run": self.path} | settings, quiet, "tuner.results.journal")
         return Run(self.path)
 
     def _frame(self, rows: Iterable[Row]) -> pd.DataFrame:
-        from tuner.report import tables
 
-        return tables.frame(self._result, rows)
+        return frame(self._result, rows)

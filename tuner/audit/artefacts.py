@@ -5,14 +5,14 @@ from pathlib import Path
 from tuner.audit import plots, tables
 from tuner.audit.findings import Findings
 from tuner.outputs import whole, write_whole
-from tuner.search.stored import Stored, open_run
+from tuner.results.stored import StoredRun, open_run
 
 
 def write_artefacts(folder: Path) -> list[Path]:
     return draw_audit(open_run(folder))
 
 
-def draw_audit(stored: Stored) -> list[Path]:
+def draw_audit(stored: StoredRun) -> list[Path]:
     folder, found = stored.path, Findings.of(stored)
     if found.points.empty:
         return []

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tuner.search.space import Params, Space
+from tuner.results.point import Params
+from tuner.results.space import Space
 from tuner_models.base import Choice
 
 METRICS = {

@@ -8,9 +8,9 @@ import torch
 from scipy.sparse import csr_array
 
 from tuner import machine
-from tuner.search.budget import count, duration
+from tuner.results.budget import count, duration
+from tuner.results.space import Space
 from tuner.search.plan import Plan
-from tuner.search.space import Space
 from tuner_models import ops
 from tuner_models.base import Choice, Context
 from tuner_models.embedding import Embedding
@@ -39,7 +39,7 @@ def _training_seconds(space: Space, train: csr_array) -> float:
     """Times one configuration of middling size, and scales that to the others."""
     if not issubclass(space.model, Embedding):
         return 0.0
-    axes = {key: mark for key, mark in space.searched.items() if isinstance(mark, Choice)}
+    axes = {key: domain for key, domain in space.searched.items() if isinstance(domain, Choice)}
     grid = [space.build(dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
     models = sorted((model for model in grid if isinstance(model, Embedding)), key=_step_size)
     middle = models[len(models) // 2]

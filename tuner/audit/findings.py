@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from tuner.audit.design import AUDITED, METRICS
-from tuner.report.tables import frame
-from tuner.search.goal import Constraint
-from tuner.search.stored import Stored
+from tuner.results.columns import frame
+from tuner.results.goal import Constraint
+from tuner.results.stored import StoredRun
 from tuner_metrics import pareto, parse_metric
 from tuner_models import model_class
 from tuner_models.base import Taxonomy
@@ -47,7 +47,7 @@ class Findings:
     searched: dict[str, list[str]]  # the hyperparameters that varied, by model
 
     @classmethod
-    def of(cls, stored: Stored) -> Findings:
+    def of(cls, stored: StoredRun) -> Findings:
         result = stored.result
         baseline = [result.baseline] if result.baseline else []
         return cls.of_frames(stored.record, frame(result, result.rows()), frame(result, baseline))

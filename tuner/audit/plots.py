@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from tuner.audit.design import AUDITED, METRICS, OBJECTIVES
 from tuner.audit.findings import Findings, category, label
 from tuner.audit.tables import heading
-from tuner.search.budget import count
+from tuner.results.budget import count
 from tuner_metrics import parse_metric
 
 LINES = {
@@ -37,7 +37,7 @@ STAR: dict[str, Any] = {"marker": "*", "markersize": 11, "color": "black", "line
 def kiviat(found: Findings) -> Figure:
     """A panel for each category, with every model at its most accurate."""
     values = found.most_accurate().reindex(columns=[f"test_{name}" for name in SPOKES])
-    merit = values * [1 if parse_metric(name).maximise else -1 for name in SPOKES]
+    merit = values * [parse_metric(name).sign for name in SPOKES]
     behind = (merit.max() - merit) / (merit.max() - merit.min()).replace(0, 1)
     radii = 1 - (1 - HUB) * behind
     groups = _by_category(found)

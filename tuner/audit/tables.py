@@ -8,7 +8,7 @@ import pandas as pd
 
 from tuner.audit.design import METRICS, OBJECTIVES
 from tuner.audit.findings import Findings, category, label
-from tuner.search.budget import count
+from tuner.results.budget import count
 from tuner_metrics import parse_metric
 
 EMPTY = "–"
@@ -86,7 +86,7 @@ def _most_accurate(found: Findings) -> str:
 
 
 def _best_values(cells: pd.DataFrame, titles: list[str], *, by_taxonomy: bool) -> str:
-    merit = cells["val"] * [1 if parse_metric(name).maximise else -1 for name in cells["metric"]]
+    merit = cells["val"] * [parse_metric(name).sign for name in cells["metric"]]
     leads = merit == merit.groupby([cells["group"], cells["metric"]]).transform("max")
     rows = []
     for key, row in cells.groupby(["group", "row", "trials"], sort=False):

@@ -1,23 +1,11 @@
-"""The command line. Each command is a small module over a function that Python can call too."""
+"""The command line. Each command is a thin layer over a function that Python can call too."""
 
 import sys
 
 import typer
 
 from tuner import interrupts, machine
-from tuner.cli import (
-    audit,
-    data,
-    evaluate,
-    export,
-    fit,
-    listing,
-    mirror,
-    recommend,
-    report,
-    resume,
-    search,
-)
+from tuner.cli import commands, listing
 from tuner.cli.flags import command
 from tuner.cli.output import complain
 from tuner.errors import InputError, SearchError
@@ -30,16 +18,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("search")(command(search.search))
-app.command("resume")(command(resume.resume, argument="run"))
-app.command("mirror")(command(mirror.mirror, argument="run"))
-app.command("fit")(command(fit.fit))
-app.command("evaluate")(command(evaluate.evaluate))
-app.command("data")(command(data.data, argument="data"))
-app.command("report")(command(report.report, argument="run"))
-app.command("export")(command(export.export, argument="run"))
-app.command("recommend")(command(recommend.recommend, argument="export"))
-app.command("audit")(command(audit.audit))
+app.command()(command(commands.search))
+app.command()(command(commands.resume, argument="run"))
+app.command()(command(commands.mirror, argument="run"))
+app.command()(command(commands.fit))
+app.command()(command(commands.evaluate))
+app.command()(command(commands.data, argument="data"))
+app.command()(command(commands.report, argument="run"))
+app.command()(command(commands.export, argument="run"))
+app.command()(command(commands.recommend, argument="export"))
+app.command()(command(commands.audit))
 app.command("list")(listing.listing)
 
 

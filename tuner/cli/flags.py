@@ -54,7 +54,7 @@ def command(
         for name, hint in types.items()
     ]
     run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__, run.__doc__ = types, action.__doc__
+    run.__annotations__, run.__doc__, run.__name__ = types, action.__doc__, action.__name__
     return run
 
 
@@ -65,7 +65,7 @@ def _flag(name: str, field: FieldInfo) -> Any:
         return Annotated[bool | None, typer.Option(f"--{flag}/--no-{flag}", help=text)]
     if not field.is_required() and default not in (None, ()):
         text += f"  [default: {','.join(default) if isinstance(default, tuple) else default}]"
-    option = typer.Option(f"--{flag}", help=text, metavar=name.split("_")[0].upper())
+    option = typer.Option(f"--{flag}", help=text, metavar="VALUE")
     return Annotated[_text(field), option]
 
 

@@ -2,15 +2,14 @@ from typing import Annotated, Any
 
 from tuner.cli.flags import JSON
 from tuner.cli.output import json_alone, out, plain_table, show_json
-from tuner.search.space import Space, spell
+from tuner.data import DATASETS
+from tuner.results.space import Space, spell
 from tuner_metrics import METRICS
 from tuner_models import MODELS
 
 
 def listing(json: Annotated[bool, JSON] = False) -> None:
     """List models with their ranges, metrics with their directions, and named data sets."""
-    from tuner.data import DATASETS
-
     models = {name: _model(Space.of(name)) for name in MODELS}
     metrics = {
         name: {"direction": "maximise" if metric.maximise else "minimise", "about": metric.summary}
@@ -42,7 +41,7 @@ def listing(json: Annotated[bool, JSON] = False) -> None:
 
 def _model(space: Space) -> dict[str, Any]:
     model = space.model
-    searched = {key: spell(mark) for key, mark in space.searched.items()}
+    searched = {key: spell(domain) for key, domain in space.searched.items()}
     return {
         "gives": [*model.tasks, *["sparsity"] * model.has_sparsity],
         "hyperparameters": {

@@ -7,9 +7,9 @@ from rich import progress
 
 from tuner.cli.output import complain, err, say
 from tuner.report.tables import figure
-from tuner.search.budget import count, duration
+from tuner.results.budget import count, duration
+from tuner.results.result import Result
 from tuner.search.plan import Plan
-from tuner.search.record import Result
 
 LOG_EVERY = 10.0  # seconds, where there is no terminal
 

@@ -27,13 +27,14 @@ class Interactions:
     item: np.ndarray
     rating: np.ndarray | None  # NaN for a pair that has none
     time: np.ndarray | None = None  # of each pair's first event, and only for a temporal split
+    weight: np.ndarray | None = None  # its rows, or those at that time; None if all have one
 
     def __len__(self) -> int:
         return len(self.user)
 
     def where(self, keep: np.ndarray) -> "Interactions":
-        rating, time = (None if x is None else x[keep] for x in (self.rating, self.time))
-        return replace(self, user=self.user[keep], item=self.item[keep], rating=rating, time=time)
+        names = "user", "item", "rating", "time", "weight"
+        return replace(self, **{n: x[keep] for n in names if (x := getattr(self, n)) is not None})
 
     def compact(self) -> "Interactions":
         """Without the ids that no pair has."""
@@ -90,7 +91,8 @@ def read_interactions(
             rating = _merge_ratings(table, order, first, opening, options.dates)
         unit = time_unit(table) if "time" in table.columns else None
         kept = order[first]
-    pairs = Interactions(users, items, user[kept], item[kept], rating, time)
+    weight = None if first.all() else np.bincount(np.cumsum(first) - 1, opening).astype(np.float32)
+    pairs = Interactions(users, items, user[kept], item[kept], rating, time, weight)
     if ranking and rating is not None and (unwanted := disliked(rating, flag)).any():
         if unwanted.all():
             raise InputError(

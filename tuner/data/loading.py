@@ -38,11 +38,12 @@ class Loaded:
     split: Split
     name: str
     notes: list[str]
-    late: tuple[Interactions, ...] = ()  # the held-out parts with users whom train lacks
+    parts: tuple[Interactions, ...]  # train, validation and test, before anything was dropped
+    late: bool  # whether some held-out users are not in train
 
     def whole(self, seed: int) -> Split:
         """All of the data as train."""
-        return _filled(reunited(self.split, self.late, seed))
+        return _filled(reunited(self.split, self.parts, seed))
 
 
 def load(options: DataOptions, for_ratings: bool = False) -> Loaded:
@@ -91,8 +92,8 @@ def _prepare(name: str, parts: _Parts, options: DataOptions) -> Loaded:
                 f"{name} leaves no {part} pairs: users need items beyond those in train. "
                 f"Check the columns and the split. {' '.join(notes)}"
             )
-    late = (each for part, each in (("val", val), ("test", test)) if counts[part]["unseen_users"])
-    return Loaded(split, name, notes, tuple(late))
+    late = any(each["unseen_users"] for each in counts.values())
+    return Loaded(split, name, notes, (train, val, test), late)
 
 
 def _facts(name: str, parts: _Parts, options: DataOptions) -> dict[str, Any]:

@@ -29,8 +29,8 @@ class DataOptions(BaseModel):
     )
     split_by: Literal["random", "time", "global-time"] | None = Field(
         default=None,
-        description="What is held out. random, the default for shares. time: each user's latest. "
-        "global-time: all that follows one moment.",
+        description="What to hold out: random (the default for shares), time (each user's latest "
+        "items) or global-time (everything after a cut-off date).",
     )
     min_rating: float | None = Field(
         default=None, allow_inf_nan=False, description="Keep only pairs rated at least this."

@@ -25,10 +25,16 @@ class Split:
     items: np.ndarray
     has_ratings: bool
     fingerprint: str
+    times: np.ndarray | None = None  # of train's entries, in a split by time
+    weights: np.ndarray | None = None  # their numbers of events, if any has several
 
-    def masks(self, part: str | None, protocol: str) -> list[csr_array]:
-        """What lists leave out when scored on "val" or "test", or with None when served."""
-        held = {None: [self.val, self.test], "test": [self.val] * (protocol != "audit"), "val": []}
+    def masks(self, part: str, protocol: str) -> list[csr_array]:
+        """What lists leave out when scored on "val" or "test", or when "served"."""
+        held = {
+            "served": [self.val, self.test],
+            "test": [self.val] * (protocol != "audit"),
+            "val": [],
+        }
         return [self.train, *(each[:, : self.train.shape[1]] for each in held[part] if each.nnz)]
 
 

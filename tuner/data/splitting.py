@@ -1,8 +1,7 @@
 """Share out each user's interactions, and put three parts on common axes as a `Split`."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -121,31 +120,41 @@ def assemble(
     del counts["train"]
     widths = (catalogue, len(items), len(items))
     matrices = [_csr(*part, (len(users), width)) for part, width in zip(parts, widths, strict=True)]
-    rated = train.rating is not None
-    fingerprint = _fingerprint(matrices, users, items)
-    return Split(matrices[0], matrices[1], matrices[2], users, items, rated, fingerprint), counts
+    fingerprint, facts = _fingerprint(matrices, users, items), [train.time, train.weight]
+    time, weight = (
+        x if x is None else _csr(*parts[0][:2], x, matrices[0].shape).data for x in facts
+    )
+    rated, (first, second, third) = train.rating is not None, matrices
+    return Split(first, second, third, users, items, rated, fingerprint, time, weight), counts
 
 
-def reunited(split: Split, held_out: Iterable[Interactions], seed: int) -> Split:
-    """Every pair in train. Users whom train lacked follow the others, with their `held_out`."""
-    parts = [matrix.tocoo() for matrix in (split.train, split.val, split.test)]
-    pairs = [(part.row, part.col, part.data) for part in parts]
-    users, items = split.users, split.items
-    for part in held_out:
-        late = part.where(positions(part.users, split.users)[part.user] < 0).compact()
-        users = np.concatenate([users, late.users[positions(late.users, users) < 0]])
-        items = np.concatenate([items, late.items[positions(late.items, items) < 0]])
-        values = np.ones(len(late), np.float32) if late.rating is None else late.rating
-        row, column = positions(late.users, users), positions(late.items, items)
-        pairs.append((row[late.user], column[late.item], values))
-    rows, columns, values = map(np.concatenate, zip(*pairs, strict=True))
-    first = np.unique(pair_keys(rows, columns), return_index=True)[1]  # files may overlap
+def reunited(split: Split, parts: Sequence[Interactions], seed: int) -> Split:
+    """All `parts` as train. Users and items that the split lacks follow its own."""
+    users, items, keys = split.users, split.items, []
+    for part in map(Interactions.compact, parts):
+        users = np.concatenate([users, part.users[positions(part.users, users) < 0]])
+        items = np.concatenate([items, part.items[positions(part.items, items) < 0]])
+        keys.append(
+            (positions(part.users, users)[part.user], positions(part.items, items)[part.item])
+        )
+    rows, columns = map(np.concatenate, zip(*keys, strict=True))
     # Equal scores go to the lower index, so the new items must not all come last.
     place = np.random.default_rng(seed).permutation(len(items)).astype(np.int32)
-    train = _csr(rows[first], place[columns[first]], values[first], (len(users), len(items)))
-    nothing = csr_array(train.shape, dtype=np.float32)
-    items = items[place.argsort()]
-    return replace(split, train=train, val=nothing, test=nothing, users=users, items=items)
+    first = np.unique(pair_keys(rows, place[columns]), return_index=True)[1]  # files may overlap
+
+    def joined(name: str, absent: float) -> np.ndarray:
+        found = (
+            np.full(len(p), absent, np.float32) if (x := getattr(p, name)) is None else x
+            for p in parts
+        )
+        return np.concatenate(list(found))[first]
+
+    train = _csr(rows[first], place[columns[first]], joined("rating", 1), (len(users), len(items)))
+    nothing, times = csr_array(train.shape, dtype=np.float32), None
+    if split.times is not None:
+        times = joined("time", split.times.max())  # a given test file has none, and comes last
+    facts = split.has_ratings, split.fingerprint, times, joined("weight", 1)
+    return Split(train, nothing, nothing, users, items[place.argsort()], *facts)
 
 
 def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

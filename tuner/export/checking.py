@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tuner.export import exposure
-from tuner.export.choice import missed
+import torch
+
+from tuner.evaluation.evaluator import Evaluator
+from tuner.evaluation.task import Task
+from tuner.evaluation.trial import evaluate_lists
+from tuner.export.choice import is_exposure, missed
 from tuner.export.recommender import Recommender
-from tuner.search.goal import Constraint
-from tuner.search.task import Task
-from tuner.search.trial import evaluate_lists
+from tuner.results.goal import Constraint
 
 TOLERANCE = 1e-5  # as a share of the value
 
@@ -36,8 +38,9 @@ def check(model: Recommender, task: Task, conditions: Sequence[Constraint]) -> d
     if unmet := missed(conditions, recorded | measured):
         warnings.append(f"On validation it misses {' and '.join(map(str, unmet))}.")
     names, served = [*about["objectives"], *(each.metric for each in conditions)], {}
-    if any(map(exposure.is_exposure, names)):
-        served = exposure.measure(model.lists(model.users)[0], model.tail, about["k"], names)
+    if names := list(filter(is_exposure, names)):
+        lists = (torch.from_numpy(each)[None] for each in model.lists(model.users))
+        served = Evaluator.of(task, "cpu").exposure(next(lists), next(lists), names)
     warnings += [
         f"The lists that it serves have {each.metric} {served[each.metric]:.4f}, which misses "
         f"{each}. Export again with a margin in --require."
@@ -55,6 +58,6 @@ def check(model: Recommender, task: Task, conditions: Sequence[Constraint]) -> d
 def _validation(model: Recommender, task: Task) -> dict[str, float]:
     values = evaluate_lists(task, *model.lists(model.users, part="val"), "val")
     if model.about["ratings"]:
-        evaluator = task.evaluator("cpu")
+        evaluator = Evaluator.of(task, "cpu")
         values |= evaluator.rate(evaluator.predictions(model.scorer))["val"]
     return {name: value for name, value in values.items() if math.isfinite(value)}

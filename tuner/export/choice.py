@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.errors import InputError
-from tuner.report.tables import reported
-from tuner.search.goal import Constraint, Values
-from tuner.search.record import BASELINE, Result, Row, Trial
+from tuner.results.columns import reported
+from tuner.results.goal import Constraint, Values
+from tuner.results.point import BASELINE, Row, Trial
+from tuner.results.result import Result
 from tuner_metrics import parse_metric
 
 
@@ -17,6 +18,10 @@ def conditions_of(require: Sequence[str], k: int) -> list[Constraint]:
         replace(each, metric=spec.name) if (spec := parse_metric(each.metric)).cutoff == k else each
         for each in map(Constraint.parse, require)
     ]
+
+
+def is_exposure(name: str) -> bool:
+    return parse_metric(name).name == "aplt"
 
 
 def missed(conditions: Sequence[Constraint], values: Values) -> list[Constraint]:
@@ -43,8 +48,8 @@ def choose(
             )
     conditions = [*asked, *(result.goal.constraints if point is None else ())]
     # Best first. Later objectives break ties, so that the choice is never a dominated point.
-    signs = dict(zip(result.goal.objectives, result.goal.maximise, strict=True)).items()
-    rows.sort(key=lambda row: [row.point.val.get(n, 0) * (-1 if up else 1) for n, up in signs])
+    signs = dict(zip(result.goal.objectives, result.goal.signs, strict=True)).items()
+    rows.sort(key=lambda row: [-sign * row.point.val.get(name, 0) for name, sign in signs])
     for row in rows:
         if not missed(conditions, row.point.val):
             return row

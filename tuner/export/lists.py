@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from tuner.export import saved
+from tuner.export import format as export_format
 from tuner.export.options import RecommendSettings
 from tuner.outputs import check_output
 
 
 def write_lists(settings: RecommendSettings, say: Callable[[str], None]) -> dict[str, int]:
     """Returns the counts of users, of unknown ones among them, and of rows."""
-    about, out = saved.read_about(settings.export), settings.out
-    saved.check_request(about, settings.k, settings.part)
+    about, out = export_format.read_about(settings.export), settings.out
+    export_format.check_request(about, settings.k, settings.part)
     inputs = map(Path, about["data"]["files"])
     check_output("--out", out, filter(None, [*inputs, settings.users]))
 

@@ -3,16 +3,13 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from tuner.settings import Repeated
+from tuner.settings import MovedInputs, Repeated
 from tuner_metrics.base import MAX_CUTOFF
 
 
-class ExportSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    run: Path = Field(description="The run folder.")
+class ExportSettings(MovedInputs, frozen=True):
     out: Path = Field(description="A new or empty folder for the export.")
     require: Repeated = Field((), description="A condition on validation: 'aplt>=0.3'. Repeatable.")
     trial: int | None = Field(None, description="Choose only among this trial's points.")
@@ -22,9 +19,6 @@ class ExportSettings(BaseModel):
     device: str | None = Field(
         None, description="cpu, cuda or cuda:N. By default CUDA, if the run could use it."
     )
-    data: str | None = Field(None, description="Where the same data is now, if it has moved.")
-    groups: Path | None = Field(None, description="Where the same groups file is now.")
-    tail: Path | None = Field(None, description="Where the same tail file is now.")
 
     @model_validator(mode="after")
     def _point_has_a_trial(self) -> Self:
@@ -33,9 +27,7 @@ class ExportSettings(BaseModel):
         return self
 
 
-class RecommendSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class RecommendSettings(BaseModel, frozen=True, extra="forbid"):
     export: Path = Field(description="The folder that `tuner export` wrote.")
     out: Path = Field(description="The file for the lists: columns user, item, score.")
     users: Path | None = Field(None, description="Only these users, one id a line.")
@@ -43,5 +35,6 @@ class RecommendSettings(BaseModel):
         None, ge=1, le=MAX_CUTOFF, description="The length of a list. By default the run's."
     )
     part: Literal["val", "test"] | None = Field(
-        None, description="val or test: mask as that evaluation does, not every known item."
+        None,
+        description="val or test: keep that part's items, so that the lists can be scored on it.",
     )

@@ -11,8 +11,8 @@ import tuner_metrics
 import tuner_models
 from tuner.data.ids import WHOLE_NUMBER
 from tuner.errors import SearchError
-from tuner.export import saved
-from tuner.search.store import Store, without_secrets
+from tuner.export import format as export_format
+from tuner.tracking.store import Store, without_secrets
 
 # What loading imports. The model carries tuner's own code, so no index is asked for that.
 REQUIREMENTS = (
@@ -56,14 +56,14 @@ def _log(folder: Path, about: dict[str, Any], store: Store) -> str:
     mlflow.set_tracking_uri(store.uri)
     mlflow.set_experiment(experiment_id=experiment)
     # MLflow refuses integers in a string column, and in any other reads 007 from a CSV as 7.
-    users = json.loads((folder / saved.IDS).read_bytes())["users"]
+    users = json.loads((folder / export_format.IDS).read_bytes())["users"]
     numbered = all(map(WHOLE_NUMBER.fullmatch, users))
     asked, user = ColSpec(AnyType() if numbered else "string", "user"), ColSpec("string", "user")
     lists = ColSpec(Array(DataType.string), "items"), ColSpec(Array(DataType.double), "scores")
     chosen = {name: about[name] for name in ("model", "trial", "point", "epoch", "strength")}
     return mlflow.pyfunc.log_model(
         name="recommender",
-        python_model=str(Path(__file__).with_name("served.py")),
+        python_model=str(Path(__file__).with_name("pyfunc.py")),
         artifacts={"export": folder.resolve().as_uri()},
         code_paths=[package.__path__[0] for package in (tuner, tuner_models, tuner_metrics)],
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],

@@ -15,16 +15,18 @@ from torch import Tensor
 
 from tuner.data.ids import index_of, look_up
 from tuner.errors import InputError
-from tuner.export import saved
+from tuner.evaluation.candidates import find_candidates
+from tuner.export import format as export_format
+from tuner.results.point import PLAIN
 from tuner_metrics.population import item_degrees
-from tuner_models import ops
+from tuner_models import model_class, ops
+from tuner_models.rerank.base import RerankContext, Reranker
 
 if TYPE_CHECKING:
     import pandas as pd
     from scipy.sparse import csr_array
 
 Part = Literal["val", "test"] | None
-LONGEST_GAP = 4  # users this close are scored in one call, with those between them
 
 
 def load(folder: str | Path) -> Recommender:
@@ -37,10 +39,11 @@ class Recommender:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder
-        self.about, self.scorer, self.split, self.tail, self._bonuses = saved.read(folder)
+        self.about, self.scorer, self.split, self.tail, state = export_format.read(folder)
+        self._state = {name: torch.from_numpy(array) for name, array in state.items()}
         self.users, self.items = self.split.users, self.split.items[: len(self.tail)]
         self._rankers: dict[int, ops.Ranker] = {}
-        self._masks: dict[Part, csr_array] = {}
+        self._masks: dict[str, csr_array] = {}
         self._lock = threading.Lock()  # a scorer may keep state between calls
 
     def __repr__(self) -> str:
@@ -90,7 +93,7 @@ class Recommender:
                 f"The first is {unknown[0][:40]!r}."
             )
         whole = min(self.about["k"], len(self.items))
-        if k is not None and k < whole and self._bonuses.any():
+        if k is not None and k < whole and self.about["reranker"] != PLAIN:
             yield (
                 f"These are the first {k} of lists that were re-ranked for {whole} items, so they "
                 f"hold less of the tail than was recorded. To target them, search with --k {k}."
@@ -104,45 +107,38 @@ class Recommender:
         self, users: Sequence[str] | np.ndarray, k: int | None = None, part: Part = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """[users, k] indices into `items`, with -1 in empty slots, and their scores."""
-        saved.check_request(self.about, k, part)
+        export_format.check_request(self.about, k, part)
         length = min(int(k or self.about["length"]), len(self.items))
         rows, back = np.unique(self.rows(users), return_inverse=True)
         popular = self._popular[:length]
         items = np.tile(popular, (len(rows), 1))
         scores = np.tile(self._degrees[popular].astype(np.float32), (len(rows), 1))
         if (known := rows >= 0).any():
-            found = self._ranked(rows[known], length, part)
+            found = self._ranked(rows[known], length, part or "served")
             items[known], scores[known] = (array[0, :, :length].numpy() for array in found)
         return items[back], scores[back]
 
-    def _ranked(self, rows: np.ndarray, length: int, part: Part) -> tuple[Tensor, Tensor]:
-        # The bonus chooses the run's k items, so a shorter list is the top of that one.
-        k = self.about["k"]
-        length = min(max(length, k), len(self.items))
-        with self._lock, torch.no_grad():
-            if length not in self._rankers:
-                self._rankers = {length: ops.Ranker(self.tail, length, "cpu")}
+    def _ranked(self, rows: np.ndarray, length: int, part: str) -> tuple[Tensor, Tensor]:
+        about, users = self.about, torch.from_numpy(rows)
+        if f"{part}.items" in self._state:
+            return self._state[f"{part}.items"][None, users], self._state[f"{part}.scores"][
+                None, users
+            ]
+        # The re-ranker chooses the run's k items, so a shorter list is the top of that one.
+        ctx = RerankContext(about["k"], min(max(length, about["k"]), len(self.items)), users=users)
+        with self._lock:
+            if ctx.length not in self._rankers:
+                self._rankers = {ctx.length: ops.Ranker(self.tail, ctx.length, "cpu")}
             mask = ops.Sparse.from_scipy(self._mask(part)[rows])
-            ranker = self._rankers[length]
-            scores, factors = (lambda block: self._scores(rows[block])), self.scorer.factors
-            if factors:
-                left, chosen = factors[0], torch.from_numpy(rows)
-                factors = (
-                    left.take(chosen) if isinstance(left, ops.Sparse) else left[chosen],
-                    factors[1],
-                )
-            (found,) = ranker.candidates(scores, [mask], factors)
-        return found.lists(torch.from_numpy(self._bonuses[rows])[None], k, self.about["flat"])
+            (found,) = find_candidates(self.scorer, self._rankers[ctx.length], [mask], rows)
+        return self._reranker.lists([(self._reranker, self._state)], found, ctx)
 
-    def _scores(self, rows: np.ndarray) -> Tensor:
-        """A scorer takes slices, so these ascending rows are scored in runs of neighbours."""
-        tables = []
-        for run in np.split(rows, np.flatnonzero(np.diff(rows) > LONGEST_GAP) + 1):
-            table = self.scorer.scores(slice(int(run[0]), int(run[-1]) + 1))
-            tables.append(table if len(table) == len(run) else table[run - run[0]])
-        return tables[0] if len(tables) == 1 else torch.cat(tables)
+    @cached_property
+    def _reranker(self) -> Reranker:
+        name = self.about["reranker"]
+        return model_class("bonus" if name == PLAIN else name)(**self.about["reranking"])
 
-    def _mask(self, part: Part) -> csr_array:
+    def _mask(self, part: str) -> csr_array:
         if part not in self._masks:
             train, *held = self.split.masks(part, self.about["protocol"])
             self._masks[part] = sum(held, train)

@@ -30,7 +30,7 @@ class Shortlist(Scorer):
     ) -> Shortlist:
         """Exact for lists up to `length`, at any bonus and under each part's mask."""
         ranker, width = ops.Ranker(tail, length, device), len(tail)
-        parts = [matrix[:, :width] for matrix in (split.train, split.val, split.test)]
+        parts = split.masks("served", "default")
         blocks = []
         for block in ops.user_blocks(len(split.users), width, torch.empty(0, device=device)):
             with torch.no_grad():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from tuner.report import labels, summary
-from tuner.report.scene import Scene
+from tuner.report.selection import ReportData
 from tuner_metrics import parse_metric
 
 _SIGNS = {True: r"$\geq$", False: r"$\leq$"}
@@ -30,38 +30,38 @@ def escape(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def tables(scene: Scene, data_name: str, unmeasured: Sequence[str] = ()) -> dict[str, str]:
+def tables(report: ReportData, data_name: str, unmeasured: Sequence[str] = ()) -> dict[str, str]:
     """By name, on test where there is one."""
-    part, first = scene.parts[-1], scene.title(scene.goal.objectives[0])
-    found = any(scene.fronts.values())
+    part, first = report.parts[-1], report.title(report.goal.objectives[0])
+    found = any(report.fronts.values())
     subjects = {
         "front": "Points of the front" if found else "The points nearest to feasible",
         "models": f"Each model at its best {escape(first)}",
     }
     limits = [
-        f"{escape(scene.title(each.metric))} {_SIGNS[each.at_least]} {each.bound:.4g}"
-        for each in scene.goal.constraints
-        if not scene.several
+        f"{escape(report.title(each.metric))} {_SIGNS[each.at_least]} {each.bound:.4g}"
+        for each in report.goal.constraints
+        if not report.several
     ]
     lead = "subject to" if found else "where no point meets"
     context = f" on {escape(data_name)}" + f", {lead} {' and '.join(limits)}" * bool(limits)
     context += f". Chosen on validation and measured on {labels.PARTS[part]}."
-    made = {"front": summary.front_table(scene, part), "models": summary.model_table(scene, part)}
+    made = {"front": summary.front_table(report, part), "models": summary.model_table(report, part)}
     captions = {name: subject + context for name, subject in subjects.items()}
     if unmeasured:
         captions["models"] += f" No trial finished for {escape(', '.join(unmeasured))}."
-    return {name: _table(scene, made[name], captions[name], name) for name in made}
+    return {name: _table(report, made[name], captions[name], name) for name in made}
 
 
-def _table(scene: Scene, table: summary.Table, caption: str, label: str) -> str:
+def _table(report: ReportData, table: summary.Table, caption: str, label: str) -> str:
     arrows = {
-        scene.title(name): r" $\uparrow$" if parse_metric(name).maximise else r" $\downarrow$"
-        for name in scene.metrics
+        report.title(name): r" $\uparrow$" if parse_metric(name).maximise else r" $\downarrow$"
+        for name in report.metrics
     }
     rows = []
     for line in table.lines:
         cells = map(_number, line.cells, table.margins)
-        rows += [r"\midrule"] * (line.spot == scene.baseline)
+        rows += [r"\midrule"] * (line.ref == report.baseline)
         rows.append(_row([*map(escape, line.names), *cells]))
     if any(table.margins):
         caption += r" $\pm$ is half the width of a 95\% bootstrap interval."

@@ -12,33 +12,34 @@ from plotly.offline import get_plotlyjs
 
 from tuner.outputs import write_whole
 from tuner.report import labels, summary
-from tuner.report.scene import Scene, Spot
-from tuner.search.budget import count
-from tuner.search.stored import PAGE, Stored
+from tuner.report.selection import PointRef, ReportData
+from tuner.results.budget import count
+from tuner.results.columns import reranking_cells
+from tuner.results.stored import PAGE, StoredRun
 
 HEADLINE = ("ndcg", "aplt", "umad")  # offered as axes even where they were no objective
 SCRIPTS = ("common.js", "front.js", "charts.js", "main.js")
 
 
-def write_page(stored: Stored) -> Path:
+def write_page(stored: StoredRun) -> Path:
     """Write report.html in the run's folder."""
     runs = {stored.path.resolve().name: stored}
-    return write_whole(stored.path / PAGE, render(runs, scene_of(runs)))
+    return write_whole(stored.path / PAGE, render(runs, report_data(runs)))
 
 
-def scene_of(runs: Mapping[str, Stored]) -> Scene:
+def report_data(runs: Mapping[str, StoredRun]) -> ReportData:
     k = next(iter(runs.values())).record["settings"]["k"]
-    return Scene({name: stored.result for name, stored in runs.items()}, k)
+    return ReportData({name: stored.result for name, stored in runs.items()}, k)
 
 
-def render(runs: Mapping[str, Stored], scene: Scene) -> str:
+def render(runs: Mapping[str, StoredRun], report: ReportData) -> str:
     first = next(iter(runs.values()))
     tables = {
-        name: {part: table(scene, part) for part in scene.parts}
+        name: {part: table(report, part) for part in report.parts}
         for name, table in (("front", summary.front_table), ("models", summary.model_table))
     }
     numbers = _numbered(
-        scene, (line.spot for each in tables.values() for line in each["val"].lines)
+        report, (line.ref for each in tables.values() for line in each["val"].lines)
     )
     templates = Environment(
         loader=PackageLoader("tuner.report", "assets"),
@@ -48,61 +49,61 @@ def render(runs: Mapping[str, Stored], scene: Scene) -> str:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     assets = files("tuner.report") / "assets"
     return templates.get_template("page.html").render(
-        scene=scene,
+        report=report,
         data_name=first.record["data"]["name"],
         part_names=labels.PARTS,
         count=count,
         tables=tables,
         numbers=numbers,
-        outcomes={part: summary.outcomes(scene, part) for part in scene.parts},
+        outcomes={part: summary.outcomes(report, part) for part in report.parts},
         influence={name: summary.influence(stored) for name, stored in runs.items()},
         unmeasured=summary.unmeasured(runs.values()),
-        failures=summary.failures(scene),
-        failed=sum(len(result.having("failed")) for result in scene.results.values()),
-        protocol=summary.protocol(first) | summary.glossary(scene),
+        failures=summary.failures(report),
+        failed=sum(len(result.having("failed")) for result in report.results.values()),
+        protocol=summary.protocol(first) | summary.glossary(report),
         notes=summary.reading(first),
         corrections={name: stored.corrections for name, stored in runs.items()},
         searches={name: summary.search(stored) for name, stored in runs.items()},
         ranges={name: summary.ranges(stored) for name, stored in runs.items()},
-        payload=payload(runs, scene, numbers),
+        payload=payload(runs, report, numbers),
         style=(assets / "page.css").read_text("utf-8"),
         scripts=[get_plotlyjs(), *((assets / name).read_text("utf-8") for name in SCRIPTS)],
     )
 
 
 def payload(
-    runs: Mapping[str, Stored], scene: Scene, numbers: Mapping[Spot, int]
+    runs: Mapping[str, StoredRun], report: ReportData, numbers: Mapping[PointRef, int]
 ) -> dict[str, Any]:
     """All else refers to a point by its number, which is its place in `points`."""
     first = next(iter(runs.values()))
     offered = [*first.record["settings"]["metrics"], *HEADLINE]
-    known = {scene.title(name) for name in scene.metrics}
-    extra = {scene.title(name): name for name in offered if name in scene.measured}
-    metrics = scene.metrics + [name for title, name in extra.items() if title not in known]
-    groups = labels.groups((stored.record for stored in runs.values()), scene.measured)
-    bands = {key: name for key, name in labels.BANDS.items() if key in scene.measured}
+    known = {report.title(name) for name in report.metrics}
+    extra = {report.title(name): name for name in offered if name in report.measured}
+    metrics = report.metrics + [name for title, name in extra.items() if title not in known]
+    groups = labels.groups((stored.record for stored in runs.values()), report.measured)
+    bands = {key: name for key, name in labels.BANDS.items() if key in report.measured}
     keys = [*metrics, *groups, *bands]
     trials = {key: at for at, key in enumerate(dict.fromkeys((s.run, s.trial) for s in numbers))}
 
-    def numbered(spots: Iterable[Spot]) -> list[int]:
-        return [numbers[spot] for spot in spots]
+    def numbered(refs: Iterable[PointRef]) -> list[int]:
+        return [numbers[ref] for ref in refs]
 
     return {
-        "objectives": scene.goal.objectives,
-        "parts": {part: labels.PARTS[part] for part in scene.parts},
+        "objectives": report.goal.objectives,
+        "parts": {part: labels.PARTS[part] for part in report.parts},
         "keys": keys,
-        "metrics": [_metric(name, scene) for name in metrics],
+        "metrics": [_metric(name, report) for name in metrics],
         "groups": list(groups.items()),
         "bands": list(bands.items()),
-        "constraints": [vars(each) for each in scene.goal.constraints],
-        "several": scene.several,
+        "constraints": [vars(each) for each in report.goal.constraints],
+        "several": report.several,
         "runs": [
             {
                 "name": name,
                 "label": labels.short(name),
                 "folder": _argument(stored.path),
-                "colour": scene.colour_of_run(name),
-                "progress": scene.progress.get(name, []),
+                "colour": report.colour_of_run(name),
+                "progress": report.progress.get(name, []),
             }
             for name, stored in runs.items()
         ],
@@ -116,8 +117,8 @@ def payload(
             for run, trial in trials
         ],
         "points": [
-            {"trial": trials[spot.run, spot.trial]} | _point(spot, scene, keys, metrics)
-            for spot in numbers
+            {"trial": trials[ref.run, ref.trial]} | _point(ref, report, keys, metrics)
+            for ref in numbers
         ],
         "series": [
             {
@@ -128,13 +129,13 @@ def payload(
                 "front": numbered(each.front),
                 "lines": [[axes, numbered(line)] for axes, line in each.lines.items()],
             }
-            for each in scene.series
+            for each in report.series
         ],
-        "others": numbered(scene.others),
-        "listed": numbered(scene.listed),
-        "baseline": numbers[scene.baseline] if scene.baseline else None,
-        "baselineName": scene.baseline_name,
-        "compared": [[numbers[spot], name, colour] for spot, name, colour in scene.compared],
+        "others": numbered(report.others),
+        "listed": numbered(report.listed),
+        "baseline": numbers[report.baseline] if report.baseline else None,
+        "baselineName": report.baseline_name,
+        "compared": [[numbers[ref], name, colour] for ref, name, colour in report.compared],
         "colours": {
             "ink": labels.INK,
             "grey": labels.GREY,
@@ -144,41 +145,39 @@ def payload(
     }
 
 
-def _numbered(scene: Scene, tabled: Iterable[Spot]) -> dict[Spot, int]:
-    spots = [*tabled, *scene.others]
-    for each in scene.series:
-        spots += each.front + [spot for line in each.lines.values() for spot in line]
-    return {spot: number for number, spot in enumerate(dict.fromkeys(spots))}
+def _numbered(report: ReportData, tabled: Iterable[PointRef]) -> dict[PointRef, int]:
+    refs = [*tabled, *report.others]
+    for each in report.series:
+        refs += each.front + [ref for line in each.lines.values() for ref in line]
+    return {ref: number for number, ref in enumerate(dict.fromkeys(refs))}
 
 
-def _metric(name: str, scene: Scene) -> dict[str, str]:
+def _metric(name: str, report: ReportData) -> dict[str, str]:
     return {
         "name": name,
-        "title": scene.title(name),
-        "axis": labels.axis_title(name, scene.k),
+        "title": report.title(name),
+        "axis": labels.axis_title(name, report.k),
     }
 
 
-def _point(spot: Spot, scene: Scene, keys: list[str], metrics: list[str]) -> dict[str, Any]:
-    point = spot.point
-    used = {
-        "epoch": point.epoch,
-        "strength": 0 if point.group_strengths else point.strength,
-        "strength by group": point.group_strengths,
-    }
+def _point(
+    ref: PointRef, report: ReportData, keys: list[str], metrics: list[str]
+) -> dict[str, Any]:
+    point = ref.point
+    used = {"epoch": point.epoch} | reranking_cells(point)
     found: dict[str, Any] = {
-        "place": spot.place,
+        "place": ref.place,
         "used": _spelt({key: value for key, value in used.items() if value}),
     }
-    for part in scene.parts:
-        values = spot.values(part)
+    for part in report.parts:
+        values = ref.values(part)
         found[part] = [_rounded(values.get(key)) for key in keys]
     if point.facts:
         found["facts"] = _spelt(point.facts)
     if point.bounds:
         kept = (key for key in point.bounds if key.split("_", 2)[2] in metrics)
         found["bounds"] = {key: _rounded(point.bounds[key]) for key in kept}
-    goal = scene.results[spot.run].goal
+    goal = report.results[ref.run].goal
     if missed := [
         str(c) for c in goal.constraints if c.metric in point.val and c.shortfall(point.val) > 0
     ]:

@@ -12,8 +12,8 @@ from matplotlib.ticker import PercentFormatter
 
 from tuner.report import labels, latex, summary
 from tuner.report.plots import canvas, encoded, fronts, literal
-from tuner.report.scene import Scene
-from tuner.search.stored import Stored
+from tuner.report.selection import ReportData
+from tuner.results.stored import StoredRun
 
 PLOTS = ("front-val", "front-test", "hypervolume", "groups", "exposure", "importances")
 FILES = (
@@ -24,15 +24,15 @@ FILES = (
 SIZE = (5.6, 3.4)  # inches
 
 
-def paper_files(runs: Mapping[str, Stored], scene: Scene) -> Iterator[tuple[str, bytes]]:
+def paper_files(runs: Mapping[str, StoredRun], report: ReportData) -> Iterator[tuple[str, bytes]]:
     """Those of `FILES` that the runs have something for."""
-    if not scene.size:
+    if not report.size:
         return
     first = next(iter(runs.values()))
     unmeasured = summary.unmeasured(runs.values())
-    for name, text in latex.tables(scene, first.record["data"]["name"], unmeasured).items():
+    for name, text in latex.tables(report, first.record["data"]["name"], unmeasured).items():
         yield f"{name}.tex", text.encode(errors="replace")
-    for name, figure in _figures(list(runs.values()), scene):
+    for name, figure in _figures(list(runs.values()), report):
         yield f"{name}.png", encoded(figure, "png", dpi=250)
         figure.set_layout_engine("none")  # keep the PNG's layout, which took a third of its time
         # Publishers refuse Type 3 fonts, which are matplotlib's default.
@@ -41,57 +41,59 @@ def paper_files(runs: Mapping[str, Stored], scene: Scene) -> Iterator[tuple[str,
         yield f"{name}.pdf", document
 
 
-def _figures(runs: Sequence[Stored], scene: Scene) -> Iterator[tuple[str, Figure]]:
-    for part in scene.parts:
-        yield f"front-{part}", fronts(scene, part, scale=0.8)
-    if scene.progress:
-        yield "hypervolume", _progress(scene)
-    part = scene.parts[-1]
-    if groups := labels.groups((stored.record for stored in runs), scene.measured):
-        figure, axes = _bars(scene, part, groups)
-        axes.set(xlabel="User group", ylabel=f"{scene.title('ndcg')} on {labels.PARTS[part]}")
+def _figures(runs: Sequence[StoredRun], report: ReportData) -> Iterator[tuple[str, Figure]]:
+    for part in report.parts:
+        yield f"front-{part}", fronts(report, part, scale=0.8)
+    if report.progress:
+        yield "hypervolume", _progress(report)
+    part = report.parts[-1]
+    if groups := labels.groups((stored.record for stored in runs), report.measured):
+        figure, axes = _bars(report, part, groups)
+        axes.set(xlabel="User group", ylabel=f"{report.title('ndcg')} on {labels.PARTS[part]}")
         yield "groups", figure
-    if labels.BANDS.keys() <= scene.measured:
-        figure, axes = _bars(scene, part, labels.BANDS)
+    if labels.BANDS.keys() <= report.measured:
+        figure, axes = _bars(report, part, labels.BANDS)
         axes.axhline(1 / len(labels.BANDS), color=labels.GREY, linestyle=":", linewidth=1)
         axes.set(xlabel="Popularity band", ylabel=f"Share of list slots on {labels.PARTS[part]}")
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         yield "exposure", figure
-    if not scene.several and (shares := summary.influence(runs[0])):
-        yield "importances", _importances(scene, shares)
+    if not report.several and (shares := summary.influence(runs[0])):
+        yield "importances", _importances(report, shares)
 
 
-def _progress(scene: Scene) -> Figure:
+def _progress(report: ReportData) -> Figure:
     figure, (axes,) = canvas(*SIZE)
-    for run, curve in scene.progress.items():
+    for run, curve in report.progress.items():
         seconds, volumes, _ = zip(*curve, strict=True)
-        colour = scene.colour_of_run(run)
+        colour = report.colour_of_run(run)
         axes.step(seconds, volumes, where="post", color=colour, marker="." * (len(curve) == 1))
     axes.set(xlabel="Seconds of search", ylabel="Hypervolume on validation", xlim=(0, None))
-    if scene.several:
-        names = [literal(labels.short(run)) for run in scene.progress]
+    if report.several:
+        names = [literal(labels.short(run)) for run in report.progress]
         axes.legend(axes.lines, names, frameon=False, fontsize=9)
     return figure
 
 
-def _bars(scene: Scene, part: str, columns: Mapping[str, str]) -> tuple[Figure, Axes]:
+def _bars(report: ReportData, part: str, columns: Mapping[str, str]) -> tuple[Figure, Axes]:
     figure, (axes,) = canvas(*SIZE)
-    bars = [bar for bar in scene.compared if columns.keys() & bar[0].values(part).keys()]
+    bars = [bar for bar in report.compared if columns.keys() & bar[0].values(part).keys()]
     places, width = np.arange(len(columns)), 0.75 / max(1, len(bars))
-    for at, (spot, _, colour) in enumerate(bars):
-        heights = [spot.values(part).get(key, np.nan) for key in columns]
+    for at, (ref, _, colour) in enumerate(bars):
+        heights = [ref.values(part).get(key, np.nan) for key in columns]
         axes.bar(places - 0.375 + (at + 0.5) * width, heights, width, color=colour)
     texts = [literal(name).replace(" (", "\n(") for name in columns.values()]
     crowded = len(texts) * max(len(line) for text in texts for line in text.split("\n")) > 80
     axes.set_xticks(places, texts, fontsize=9, rotation=90 * crowded)
     axes.grid(False, axis="x")
-    across = 1 if scene.several else 2 if len(bars) == 4 else 3
+    across = 1 if report.several else 2 if len(bars) == 4 else 3
     _key(figure, ((name, colour) for _, name, colour in bars), across)
     return figure, axes
 
 
-def _importances(scene: Scene, shares: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Figure:
-    names, columns = scene.goal.objectives, min(3, len(shares))
+def _importances(
+    report: ReportData, shares: Mapping[str, Mapping[str, Mapping[str, float]]]
+) -> Figure:
+    names, columns = report.goal.objectives, min(3, len(shares))
     rows, most = ceil(len(shares) / columns), max(map(len, shares.values()))
     figure, panels = canvas(1.2 + 2.6 * columns, 0.4 + rows * (0.7 + 0.3 * most), rows, columns)
     height = 0.75 / len(names)
@@ -107,7 +109,7 @@ def _importances(scene: Scene, shares: Mapping[str, Mapping[str, Mapping[str, fl
         axes.grid(False, axis="y")
     for axes in panels[len(shares) :]:
         axes.set_axis_off()
-    _key(figure, zip(map(scene.title, names), labels.SHADES, strict=False), 2 * columns)
+    _key(figure, zip(map(report.title, names), labels.SHADES, strict=False), 2 * columns)
     return figure
 
 

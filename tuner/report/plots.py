@@ -13,9 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from tuner.report import labels
-from tuner.report.scene import Scene, Series, Spot
-from tuner.search.budget import count
-from tuner.search.record import Result
+from tuner.report.selection import PointRef, ReportData, Series
+from tuner.results.budget import count
+from tuner.results.result import Result
 
 MARKERS = "osD^vPX"
 DASHES = ("--", ":")
@@ -29,7 +29,7 @@ def front_png(result: Result, data_name: str, k: int) -> bytes:
 
 def front_figure(result: Result, data_name: str, k: int) -> Figure:
     """One run on validation, under a title that says what it is."""
-    figure = fronts(Scene({"": result}, k), "val")
+    figure = fronts(ReportData({"": result}, k), "val")
     trials = count(len(result.having("complete")), "trial")
     found = (
         f"{count(len(result.front), 'point')} on the front" if result.front else "nothing feasible"
@@ -41,22 +41,22 @@ def front_figure(result: Result, data_name: str, k: int) -> Figure:
     return figure
 
 
-def fronts(scene: Scene, part: str, scale: float = 1.0) -> Figure:
+def fronts(report: ReportData, part: str, scale: float = 1.0) -> Figure:
     """A smaller `scale` leaves the text its size, which suits a paper's narrow page."""
-    names = scene.goal.objectives
+    names = report.goal.objectives
     rows, columns, width, height = PANELS[len(names)]
     figure, panels = canvas(width * scale, height * scale, rows, columns)
-    titles = {name: literal(labels.axis_title(name, scene.k)) for name in names}
+    titles = {name: literal(labels.axis_title(name, report.k)) for name in names}
     if len(names) == 1:
-        _rows(panels[0], scene, part)
+        _rows(panels[0], report, part)
         panels[0].set_xlabel(titles[names[0]])
     else:
         for axes, (y, x) in zip(panels, combinations(names, 2), strict=True):
-            _pair(axes, scene, part, x, y)
+            _pair(axes, report, part, x, y)
             axes.set(xlabel=titles[x], ylabel=titles[y])
     for axes in panels:
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    _legend(figure, scene)
+    _legend(figure, report)
     return figure
 
 
@@ -83,62 +83,62 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _legend(figure: Figure, scene: Scene) -> None:
+def _legend(figure: Figure, report: ReportData) -> None:
     entries: list[tuple[str, dict[str, Any]]] = [
-        (labels.short(each.name), _style(scene, each) | {"markersize": 6 if each.front else 3})
-        for each in scene.series
-        if len(scene.goal.objectives) > 1  # else the rows have the names
+        (labels.short(each.name), _style(report, each) | {"markersize": 6 if each.front else 3})
+        for each in report.series
+        if len(report.goal.objectives) > 1  # else the rows have the names
     ]
-    if scene.others:
+    if report.others:
         entries.append(("Other points", {"color": labels.PALE, "marker": ".", "ls": ""}))
-    if scene.baseline:
-        entries.append((scene.baseline_name.replace(" (", "\n("), STAR | {"ls": ""}))
+    if report.baseline:
+        entries.append((report.baseline_name.replace(" (", "\n("), STAR | {"ls": ""}))
     if entries:
         handles = [Line2D([], [], **style) for _, style in entries]
         names = [literal(name) for name, _ in entries]
         figure.legend(handles, names, loc="outside right center", frameon=False, fontsize=9)
 
 
-def _style(scene: Scene, series: Series) -> dict[str, Any]:
+def _style(report: ReportData, series: Series) -> dict[str, Any]:
     """Colour marks what is feasible."""
-    colour = series.colour if any(scene.fronts.values()) else labels.GREY
-    place = scene.series.index(series)
-    if series.minor and len(scene.goal.objectives) > 1:
+    colour = series.colour if any(report.fronts.values()) else labels.GREY
+    place = report.series.index(series)
+    if series.minor and len(report.goal.objectives) > 1:
         return {"color": colour, "marker": "", "linestyle": DASHES[place % len(DASHES)]}
     return {"color": colour, "marker": MARKERS[place % len(MARKERS)]}
 
 
-def _values(spots: Sequence[Spot], part: str, name: str) -> np.ndarray:
-    return np.array([spot.values(part).get(name, np.nan) for spot in spots], dtype=float)
+def _values(refs: Sequence[PointRef], part: str, name: str) -> np.ndarray:
+    return np.array([ref.values(part).get(name, np.nan) for ref in refs], dtype=float)
 
 
-def _whiskers(spots: Sequence[Spot], part: str, name: str) -> np.ndarray:
-    """[2, spots]: the ends of each interval, which need not hold the value itself."""
-    ends = [spot.interval(part, name) or (np.nan, np.nan) for spot in spots]
+def _whiskers(refs: Sequence[PointRef], part: str, name: str) -> np.ndarray:
+    """[2, refs]: the ends of each interval, which need not hold the value itself."""
+    ends = [ref.interval(part, name) or (np.nan, np.nan) for ref in refs]
     return np.array(ends, dtype=float).reshape(-1, 2).T
 
 
-def _pair(axes: Axes, scene: Scene, part: str, x: str, y: str) -> None:
-    def at(spots: Sequence[Spot]) -> tuple[np.ndarray, np.ndarray]:
-        return _values(spots, part, x), _values(spots, part, y)
+def _pair(axes: Axes, report: ReportData, part: str, x: str, y: str) -> None:
+    def at(refs: Sequence[PointRef]) -> tuple[np.ndarray, np.ndarray]:
+        return _values(refs, part, x), _values(refs, part, y)
 
-    axes.scatter(*at(scene.others), s=7, color=labels.PALE, linewidths=0)
-    for series in reversed(scene.series):
-        style = _style(scene, series)
+    axes.scatter(*at(report.others), s=7, color=labels.PALE, linewidths=0)
+    for series in reversed(report.series):
+        style = _style(report, series)
         width, alpha = (1.2, 0.85) if series.front else (0.8, 0.55)
         axes.plot(*at(series.lines[y, x]), markersize=2.5, linewidth=width, alpha=alpha, **style)
-        if listed := [spot for spot in scene.listed if spot in series.front]:
+        if listed := [ref for ref in report.listed if ref in series.front]:
             faint = {"colors": style["color"], "alpha": 0.4, "linewidths": 0.9}
             axes.vlines(at(listed)[0], *_whiskers(listed, part, y), **faint)
             axes.hlines(at(listed)[1], *_whiskers(listed, part, x), **faint)
         if series.front:
             axes.scatter(*at(series.front), s=26, edgecolors="white", lw=0.4, zorder=3, **style)
-    for each in scene.goal.constraints:
+    for each in report.goal.constraints:
         if each.metric in (x, y):
             draw = axes.axvline if each.metric == x else axes.axhline
             draw(each.bound, color=labels.GREY, linestyle="--", linewidth=0.8)
-    if scene.baseline:
-        (across,), (up,) = at([scene.baseline])
+    if report.baseline:
+        (across,), (up,) = at([report.baseline])
         if np.isnan(across) != np.isnan(up):  # it has no sparsity, so it is a level
             draw, level = (axes.axhline, up) if np.isnan(across) else (axes.axvline, across)
             draw(level, linestyle=":", clip_on=False, **STAR)
@@ -146,23 +146,23 @@ def _pair(axes: Axes, scene: Scene, part: str, x: str, y: str) -> None:
             axes.plot(across, up, zorder=4, **STAR)
 
 
-def _rows(axes: Axes, scene: Scene, part: str) -> None:
+def _rows(axes: Axes, report: ReportData, part: str) -> None:
     """A row for each series, best at the top, with each trial's best point."""
-    (name,) = scene.goal.objectives
-    for place, series in enumerate(scene.series):
-        others = [spot for spot in scene.others if scene.name_of(spot) == series.name]
+    (name,) = report.goal.objectives
+    for place, series in enumerate(report.series):
+        others = [ref for ref in report.others if report.name_of(ref) == series.name]
         axes.scatter(
             _values(others, part, name), [place] * len(others), s=26, color=labels.PALE, lw=0
         )
-        best, style = series.lines[name,], _style(scene, series)
+        best, style = series.lines[name,], _style(report, series)
         row = [place] * len(best)
         axes.scatter(
             _values(best, part, name), row, s=70 if series.front else 30, zorder=3, **style
         )
         lows, highs = _whiskers(best, part, name)
         axes.hlines(row, lows, highs, colors=style["color"], alpha=0.5)
-    if scene.baseline and name in scene.baseline.values(part):
-        axes.axvline(scene.baseline.values(part)[name], linestyle=":", clip_on=False, **STAR)
-    names = [literal(labels.short(series.name)) for series in scene.series]
+    if report.baseline and name in report.baseline.values(part):
+        axes.axvline(report.baseline.values(part)[name], linestyle=":", clip_on=False, **STAR)
+    names = [literal(labels.short(series.name)) for series in report.series]
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.3, -0.7)

@@ -6,36 +6,21 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from pydantic import BaseModel, BeforeValidator, Field
+from typing import Any
 
 from tuner.data.options import DataOptions
 from tuner.errors import InputError
 from tuner.outputs import is_free, write_whole
-from tuner.search.stored import PAGE, open_run, read_settings
+from tuner.results.stored import PAGE, StoredRun, open_run, read_settings
+from tuner.settings import ReportSettings
 
-if TYPE_CHECKING:
-    from tuner.search.stored import Stored
-
+Drawings = Mapping[str, Callable[[StoredRun], list[Path]]]  # by the command that made a run
 MOST_RUNS = 10
 COMPARISON = Path("comparison")
 SIGNATURE = b'<meta name="generator" content="tuner report">'
-Folders = Annotated[
-    tuple[Path, ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str | Path) else value),
-    "repeatable",
-]
 
 
-class ReportSettings(BaseModel):
-    run: Folders = Field(min_length=1, description="A run folder, or several to compare.")
-    out: Path | None = Field(
-        None, description="A folder for the report. By default the run's own, or comparison/."
-    )
-
-
-def report(settings: ReportSettings, say: Callable[[str], None] = lambda line: None) -> list[Path]:
+def report(settings: ReportSettings, say: Callable[[str], None], drawings: Drawings) -> list[Path]:
     """Write the page, then the files for papers, and list them in that order."""
     paths = _named(settings.run)
     own = settings.run[0] if len(paths) == 1 else None
@@ -53,20 +38,20 @@ def report(settings: ReportSettings, say: Callable[[str], None] = lambda line: N
             say(f"{name}: {line}")
     try:
         written = _write(runs, out)
-        return written + _redraw(*runs.values()) if in_place else written
+        return written + _redraw(next(iter(runs.values())), drawings) if in_place else written
     except OSError as error:
         raise InputError(
             f"Cannot write the report to {out}: {error.strerror}. Name another folder with --out."
         ) from None
 
 
-def _write(runs: Mapping[str, Stored], out: Path) -> list[Path]:
+def _write(runs: Mapping[str, StoredRun], out: Path) -> list[Path]:
     from tuner.report import page, paper
 
-    scene = page.scene_of(runs)
+    report = page.report_data(runs)
     out.mkdir(parents=True, exist_ok=True)
-    written = [write_whole(out / PAGE, page.render(runs, scene))]
-    drawn = dict(paper.paper_files(runs, scene))
+    written = [write_whole(out / PAGE, page.render(runs, report))]
+    drawn = dict(paper.paper_files(runs, report))
     if drawn:
         (out / "paper").mkdir(exist_ok=True)
     for name in paper.FILES:
@@ -77,7 +62,7 @@ def _write(runs: Mapping[str, Stored], out: Path) -> list[Path]:
     return written
 
 
-def _redraw(stored: Stored) -> list[Path]:
+def _redraw(stored: StoredRun, drawings: Drawings) -> list[Path]:
     """The pictures that the search itself left in its folder."""
     from tuner.report import plots, thesis
 
@@ -86,12 +71,8 @@ def _redraw(stored: Stored) -> list[Path]:
         return []
     picture = plots.front_png(stored.result, record["data"]["name"], record["settings"]["k"])
     written = [write_whole(folder / "front.png", picture)]
-    written += thesis.plot_lambda(stored)
-    if record["command"] == "audit":
-        from tuner.audit.artefacts import draw_audit
-
-        written += draw_audit(stored)
-    return written
+    draw = drawings.get(record["command"])
+    return [*written, *thesis.plot_lambda(stored), *(draw(stored) if draw else ())]
 
 
 def _named(paths: Sequence[Path]) -> dict[str, Path]:
@@ -150,7 +131,7 @@ def _difference(*records: Mapping[str, Any]) -> str:
     return next((f"the content of --{name}" for name in known if both("data", name)), "")
 
 
-def _check_measured(runs: Sequence[Stored]) -> None:
+def _check_measured(runs: Sequence[StoredRun]) -> None:
     first, *others = runs
     for stored in others:
         for name in first.result.goal.objectives:

@@ -7,13 +7,13 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from tuner.data.options import DataOptions
-from tuner.report.scene import Scene, Spot
-from tuner.report.tables import figure
-from tuner.search.budget import Budget, count, duration
-from tuner.search.front import hypervolume
-from tuner.search.record import Trial
-from tuner.search.space import spell
-from tuner.search.stored import Stored
+from tuner.report.selection import PointRef, ReportData
+from tuner.report.tables import figure, reranking_label
+from tuner.results.budget import Budget, count, duration
+from tuner.results.front import hypervolume
+from tuner.results.point import Trial
+from tuner.results.space import spell
+from tuner.results.stored import StoredRun, spaces_of
 from tuner_metrics import parse_metric
 
 MOST_CAUSES = 20
@@ -29,7 +29,7 @@ class Cell(NamedTuple):
 
 
 class Line(NamedTuple):
-    spot: Spot
+    ref: PointRef
     names: list[str]
     cells: list[Cell]
 
@@ -57,62 +57,59 @@ class Failure(NamedTuple):
         return self.trials[0].error[-TRACEBACK:]
 
 
-def front_table(scene: Scene, part: str) -> Table:
+def front_table(report: ReportData, part: str) -> Table:
     rows = {
-        spot: [str(spot.trial.number), str(spot.point.epoch or ""), _strength(spot)]
-        for spot in scene.listed
+        ref: [str(ref.trial.number), str(ref.point.epoch or ""), reranking_label(ref.point)]
+        for ref in report.listed
     }
-    return _table(scene, part, ["Trial", "Epoch", "Strength"], rows)
+    return _table(report, part, ["Trial", "Epoch", "Strength"], rows)
 
 
-def model_table(scene: Scene, part: str) -> Table:
+def model_table(report: ReportData, part: str) -> Table:
     """Each model at its best by the first objective, beside the size of its own front."""
-    goal, rows = scene.goal, {}
+    goal, rows = report.goal, {}
     trials = Counter(
-        (run, t.model) for run, r in scene.results.items() for t in r.trials if t.points
+        (run, t.model) for run, r in report.results.items() for t in r.trials if t.points
     )
-    on_front = Counter((s.run, s.trial.model) for front in scene.fronts.values() for s in front)
-    for key, own in scene.by_model.items():
-        volume = hypervolume(goal, (spot.point for spot in own), part, scene.reference)
+    on_front = Counter((s.run, s.trial.model) for front in report.fronts.values() for s in front)
+    for key, own in report.by_model.items():
+        volume = hypervolume(goal, (ref.point for ref in own), part, report.reference)
         rows[own[0]] = [f"{trials[key]:,}", f"{on_front[key]:,}", f"{volume:#.4g}"]
     titles = ["Trials", "On the front", "Hypervolume"]
-    return _table(scene, part, titles if len(goal.objectives) > 1 else titles[:1], rows)
+    return _table(report, part, titles if len(goal.objectives) > 1 else titles[:1], rows)
 
 
-def _strength(spot: Spot) -> str:
-    each = spot.point.group_strengths or [spot.point.strength]
-    return " to ".join(dict.fromkeys(f"{end(each):.3g}" for end in (min, max)))
-
-
-def _table(scene: Scene, part: str, titles: list[str], rows: Mapping[Spot, list[str]]) -> Table:
+def _table(
+    report: ReportData, part: str, titles: list[str], rows: Mapping[PointRef, list[str]]
+) -> Table:
     """Columns that say nothing, such as the epochs of closed forms, are left out."""
     kept = [at for at in range(len(titles)) if any(r[at] not in ("", "0") for r in rows.values())]
     lines = [
         Line(
-            spot,
-            [spot.run] * scene.several + [spot.trial.model],
-            [*(Cell(row[at]) for at in kept), *_measured(scene, spot, part)],
+            ref,
+            [ref.run] * report.several + [ref.trial.model],
+            [*(Cell(row[at]) for at in kept), *_measured(report, ref, part)],
         )
-        for spot, row in rows.items()
+        for ref, row in rows.items()
     ]
-    if base := scene.baseline:
-        cells = [*(Cell("") for _ in kept), *_measured(scene, base, part)]
-        lines.append(Line(base, [""] * scene.several + [scene.baseline_name], cells))
-    titles = [*(titles[at] for at in kept), *map(scene.title, scene.metrics)]
-    return Table(["Run"] * scene.several + ["Model"], titles, lines)
+    if base := report.baseline:
+        cells = [*(Cell("") for _ in kept), *_measured(report, base, part)]
+        lines.append(Line(base, [""] * report.several + [report.baseline_name], cells))
+    titles = [*(titles[at] for at in kept), *map(report.title, report.metrics)]
+    return Table(["Run"] * report.several + ["Model"], titles, lines)
 
 
-def _measured(scene: Scene, spot: Spot, part: str) -> Iterable[Cell]:
-    for name in scene.metrics:
-        ends = spot.interval(part, name)
+def _measured(report: ReportData, ref: PointRef, part: str) -> Iterable[Cell]:
+    for name in report.metrics:
+        ends = ref.interval(part, name)
         margin = figure((ends[1] - ends[0]) / 2) if ends else ""
-        yield Cell(figure(spot.values(part).get(name)), margin)
+        yield Cell(figure(ref.values(part).get(name)), margin)
 
 
-def outcomes(scene: Scene, part: str) -> dict[str, dict[str, str]]:
+def outcomes(report: ReportData, part: str) -> dict[str, dict[str, str]]:
     """Each run's headline figures."""
     found = {}
-    for run, result in scene.results.items():
+    for run, result in report.results.items():
         spent = max((mark.spent for mark in result.history), default=0.0)
         found[run] = {
             "Trials completed": f"{len(result.having('complete')):,}",
@@ -120,19 +117,19 @@ def outcomes(scene: Scene, part: str) -> dict[str, dict[str, str]]:
             "Points on the front": f"{len(result.front):,}",
         }
         for name, column in zip(
-            scene.goal.objectives, scene.merit(scene.fronts[run]).T, strict=True
+            report.goal.objectives, report.merit(report.fronts[run]).T, strict=True
         ):
             if len(column):
-                best = scene.fronts[run][column.argmax()].values(part).get(name)
-                found[run][f"Best {scene.title(name)}"] = figure(best)
-        if scene.several and run in scene.progress and len(scene.goal.objectives) > 1:
-            points = (spot.point for spot in scene.fronts[run])
-            volume = hypervolume(scene.goal, points, part, scene.reference)
+                best = report.fronts[run][column.argmax()].values(part).get(name)
+                found[run][f"Best {report.title(name)}"] = figure(best)
+        if report.several and run in report.progress and len(report.goal.objectives) > 1:
+            points = (ref.point for ref in report.fronts[run])
+            volume = hypervolume(report.goal, points, part, report.reference)
             found[run]["Hypervolume"] = f"{volume:#.4g}"
     return found
 
 
-def influence(stored: Stored) -> dict[str, dict[str, dict[str, float]]]:
+def influence(stored: StoredRun) -> dict[str, dict[str, dict[str, float]]]:
     """Shares by model, hyperparameter and objective; the weightiest hyperparameter first."""
     shares: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for each in stored.importances:
@@ -143,10 +140,10 @@ def influence(stored: Stored) -> dict[str, dict[str, dict[str, float]]]:
     }
 
 
-def failures(scene: Scene) -> list[Failure]:
+def failures(report: ReportData) -> list[Failure]:
     """Failed trials by model and the last line of their error, the commonest first."""
     causes = defaultdict(list)
-    for run, result in scene.results.items():
+    for run, result in report.results.items():
         for trial in sorted(result.having("failed"), key=lambda trial: trial.number):
             cause = trial.error.strip().rpartition("\n")[2][:300]
             causes[run, trial.model, cause].append(trial)
@@ -154,7 +151,7 @@ def failures(scene: Scene) -> list[Failure]:
     return sorted(found, key=lambda failure: -len(failure.trials))[:MOST_CAUSES]
 
 
-def protocol(stored: Stored) -> dict[str, str]:
+def protocol(stored: StoredRun) -> dict[str, str]:
     """What all runs of a comparison have in common."""
     data, settings = stored.record["data"], stored.record["settings"]
     audit = settings["protocol"] == "audit"
@@ -184,17 +181,17 @@ def protocol(stored: Stored) -> dict[str, str]:
     }
 
 
-def reading(stored: Stored) -> list[str]:
+def reading(stored: StoredRun) -> list[str]:
     """The notes on the data, without its folders or any of its rows, since a page gets shared."""
     notes = stored.record["data"].get("notes", ())
     return [re.sub(_FOLDERS, r"\1", note) for note in notes if "First row" not in note]
 
 
-def glossary(scene: Scene) -> dict[str, str]:
-    return {scene.title(name): parse_metric(name).metric.summary for name in scene.metrics}
+def glossary(report: ReportData) -> dict[str, str]:
+    return {report.title(name): parse_metric(name).metric.summary for name in report.metrics}
 
 
-def search(stored: Stored) -> dict[str, str]:
+def search(stored: StoredRun) -> dict[str, str]:
     result, record = stored.result, stored.record
     statuses = Counter(trial.status for trial in result.trials)
     return {
@@ -208,7 +205,7 @@ def search(stored: Stored) -> dict[str, str]:
     }
 
 
-def unmeasured(runs: Iterable[Stored]) -> list[str]:
+def unmeasured(runs: Iterable[StoredRun]) -> list[str]:
     """Models that were to be searched and have no point, since time ran out or they failed."""
     missing = {
         name: None
@@ -219,7 +216,7 @@ def unmeasured(runs: Iterable[Stored]) -> list[str]:
     return list(missing)
 
 
-def ranges(stored: Stored) -> dict[str, str]:
+def ranges(stored: StoredRun) -> dict[str, str]:
     """What was searched and fixed for each model, as `--set` reads it."""
     return {
         space.name: "  ".join(
@@ -227,7 +224,7 @@ def ranges(stored: Stored) -> dict[str, str]:
             + [f"{key}={value}" for key, value in space.fixed.items()]
         )
         or "no hyperparameters"
-        for space in stored.spaces
+        for space in [*spaces_of(stored.record), *spaces_of(stored.record, "rerankers")[1:]]
     }
 
 

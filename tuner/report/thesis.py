@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, SymmetricalLogLocator
 
 from tuner.outputs import whole
-from tuner.report.tables import cells
-from tuner.search.stored import Stored
+from tuner.results.columns import cells
+from tuner.results.stored import StoredRun
 
 Cells = dict[str, Any]
 
@@ -25,7 +25,7 @@ NDCG = ("nDCG", [("val_ndcg", "validation", "x"), ("test_ndcg", "test", "o")])
 COLOURS = {"precision": "tab:blue", "covariance": "tab:orange"}
 
 
-def plot_lambda(stored: Stored) -> list[Path]:
+def plot_lambda(stored: StoredRun) -> list[Path]:
     """Draw lambda.png in the run's folder. Nothing is drawn without a λ above zero."""
     trials = trials_of(cells(row) for row in stored.result.rows() if row.trial.model == "vnn")
     if not trials:

@@ -6,29 +6,25 @@ import math
 import re
 import socket
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from tuner import machine
 from tuner.errors import InputError
+from tuner.evaluation.single import load_task
+from tuner.evaluation.task import Task
 from tuner.outputs import is_free
-from tuner.search.admission import admit
-from tuner.search.budget import Budget
-from tuner.search.goal import Goal
-from tuner.search.memory import Memory
-from tuner.search.space import Space, assign
+from tuner.results.budget import Budget
+from tuner.results.goal import Goal
+from tuner.results.space import Space, assign
+from tuner.results.stored import StoredRun
+from tuner.search.resources.admission import admit
+from tuner.search.resources.memory import Memory
 from tuner.settings import SearchSettings
-from tuner.single import load_task
 from tuner_metrics import parse_metric
 from tuner_models import MODELS
 from tuner_models.base import Model, Shape
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from pathlib import Path
-
-    from tuner.search.stored import Stored
-    from tuner.search.task import Task
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ class Plan:
     # its sampler works on its own front.
     fair: bool = False
     # Called on the finished run; the files that they list go to MLflow.
-    drawings: Sequence[Callable[[Stored], list[Path]]] = ()
+    drawings: Sequence[Callable[[StoredRun], list[Path]]] = ()
     command: str = "search"  # recorded, so that `tuner resume` ends a run as its command would
     resumed: bool = False  # `settings.out` holds the run so far
 
@@ -64,19 +60,25 @@ class Plan:
         return self.budget.share(slots, 3 * len(self.spaces) if self.fair else 2 * trained)
 
 
-def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> Plan:
-    """Check the settings and read the data. `spaces` stands in for `--models`."""
+def prepare(
+    settings: SearchSettings, spaces: Sequence[Space] | None = None, rerankers: Sequence[Space] = ()
+) -> Plan:
+    """Check the settings and read the data. The spaces stand in for the flags that name them."""
     started = time.time()
     goal = Goal.parse(settings.objectives, settings.require, settings.k)
     metrics = goal.metrics
     _check_flags(settings)
     named = spaces or [Space.of(text) for text in dict.fromkeys(settings.models)]
     spaces, left_out = _suitable(named, metrics)
-    spaces = assign(spaces, settings.set)
-    for space in spaces:
+    bonus, *own = rerankers or Space.of_rerankers(settings.rerankers, settings.flat)
+    if len({each.name for each in (*spaces, *own)}) < len(spaces) + len(own):
+        raise InputError("Two models or re-rankers have the same name. Rename one's class.")
+    assigned = assign([*spaces, *own], settings.set)
+    spaces, own = assigned[: len(spaces)], assigned[len(spaces) :]
+    for space in assigned:
         space.build(space.defaults())  # so that a wrong --set is refused before any reading
 
-    loaded, task = load_task(settings, metrics)
+    loaded, task = load_task(settings, metrics, [bonus, *own])
     if not task.split.val.nnz:
         raise InputError(
             "A search decides on validation, and this split leaves none. "
@@ -92,7 +94,7 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
     memory, largest, too_large = admit(settings, Memory.of(settings, task), models, bool(named))
     if too_large:
         sizes = [f"{name} at {need / 1e9:,.1f} GB" for name, need in too_large.items()]
-        left_out["too large beside the data and the workers; --memory sets the limit"] = sizes
+        left_out["too large for the memory limit, which --memory sets"] = sizes
     spaces = [space for space in spaces if space.name not in too_large]
     if not spaces:
         raise InputError(
@@ -103,7 +105,7 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
     notes.append(f"Models: {', '.join(space.name for space in spaces)}")
     notes += [f"Left out: {', '.join(names)} ({why})" for why, names in left_out.items()]
     if changed := [space.name for space in spaces if space.name in grown]:
-        notes.append(f"Batches and their ranges grow with data of this size: {', '.join(changed)}")
+        notes.append(f"Larger batches are searched for data of this size: {', '.join(changed)}")
 
     budget = Budget(settings.trials, settings.time)
     if budget == Budget() and settings.sampler != "grid":
@@ -114,7 +116,7 @@ def prepare(settings: SearchSettings, spaces: Sequence[Space] | None = None) -> 
         notes.append(f"Budget: {budget}; the grid has {size:,.0f} configurations")
     else:
         notes.append(f"Budget: {budget}")
-    baseline = "biases" if task.rates else "popularity"
+    baseline = "biases" if task.predicts_ratings else "popularity"
     name = settings.name or loaded.name
     return Plan(
         settings,
@@ -136,14 +138,12 @@ def _suitable(
     named: Sequence[Space], metrics: Sequence[str]
 ) -> tuple[list[Space], dict[str, list[str]]]:
     """The models to search, and the names of those left out under each reason."""
-    if len({space.name for space in named}) < len(named):
-        raise InputError("--models: two models have the same name. Rename one's class.")
     for space in named:
         space.check_suits(metrics)
     spaces, left_out = [], dict[str, list[str]]()
     for space in named or map(Space.of, MODELS):
         if metric := space.lacks(metrics):
-            left_out.setdefault(f"no {metric}", []).append(space.name)
+            left_out.setdefault(f"cannot produce {metric}", []).append(space.name)
         else:
             spaces.append(space)
     return spaces, left_out
@@ -202,7 +202,7 @@ def _tail_cap(task: Task, goal: Goal) -> list[str]:
                 f"--require {each}: APLT is at most {caps[each.metric]:.4f} on this data. "
                 "Ask for less, or give a larger tail with --tail."
             )
-    why = "too few items are wholly in the tail"
+    why = "the long tail has too few items to fill a list"
     return [
         f"{name.upper()} is at most {cap:.4f} here, as {why}"
         for name, cap in caps.items()

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from tuner import plugins
 from tuner.errors import InputError
-from tuner.search import folder, stored
-from tuner.search.budget import count, duration
-from tuner.search.corrections import predated
+from tuner.machine import versions
+from tuner.results import stored
+from tuner.results.budget import count, duration
+from tuner.results.corrections import predated
+from tuner.results.stored import spaces_of
 from tuner.search.plan import Plan, prepare
-from tuner.search.space import Space
+from tuner.search.recording import folder
 from tuner.settings import ResumeSettings, SearchSettings, resolve
 
 
@@ -17,18 +19,20 @@ def prepare_resume(asked: ResumeSettings) -> Plan:
     record = stored.read_settings(asked.run)
     saved, began_with, command = record["settings"], record["versions"], record["command"]
     seconds, fair = record["budget"]["seconds"], record["budget"]["fair"]
-    spaces = [Space.restore(each) for each in record["models"].values()]
+    spaces, rerankers = spaces_of(record), spaces_of(record, "rerankers")
     plugins.reload_metrics(record)
     sources = {name: each["source"] for name, each in record.get("metrics", {}).items()}
-    plugins.check_unchanged(record, sources | {space.name: space.source for space in spaces})
+    plugins.check_unchanged(
+        record, sources | {each.name: each.source for each in spaces + rerankers}
+    )
     settings = resolve(SearchSettings, saved, asked.model_dump(exclude={"run"}, exclude_none=True))
     with folder.locked(asked.run):
         # The recorded spaces have --set in them already, and do not depend on today's free memory.
-        plan = prepare(settings.model_copy(update={"set": ()}), spaces)
+        plan = prepare(settings.model_copy(update={"set": ()}), spaces, rerankers)
         settings = settings.model_copy(update={"out": asked.run})
         plan = replace(plan, settings=settings, fair=fair, command=command, resumed=True)
 
-        from tuner.search.journal import Journal
+        from tuner.search.recording.journal import Journal
 
         past = Journal(asked.run / stored.JOURNAL, plan).past
     spent = max((entry.spent for entry in past), default=0.0)
@@ -51,7 +55,7 @@ def prepare_resume(asked: ResumeSettings) -> Plan:
     ]
     notes += [
         f"Note: this run began with {name} {before}, and goes on with {now}"
-        for name, now in folder.versions().items()
+        for name, now in versions().items()
         if (before := began_with.get(name)) != now
     ]
     if asked.memory:

@@ -2,18 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from statistics import mean, median, stdev
 
 from tuner import machine
-from tuner.report import tables
-from tuner.search.budget import count
+from tuner.evaluation.single import choose_device
+from tuner.results.budget import count
+from tuner.results.columns import as_csv, columns
+from tuner.results.point import Point, Row, Trial
+from tuner.results.result import Result
 from tuner.search.plan import Plan
-from tuner.search.point import Point
-from tuner.search.record import Result, Row, Trial
-from tuner.search.trial import training
-from tuner.single import choose_device
 from tuner_models.base import Context
 
 
@@ -37,29 +35,25 @@ def retrain_front(plan: Plan, result: Result, say: Callable[[str], None]) -> str
                 say(f"Trial {trial.number} failed under seed {seed}, and has no rows: {error}")
                 continue
             for first, point in again:
-                repeats[trial.number, first.epoch, first.reranking].append((first, point))
+                repeats[id(first)].append((first, point))
                 rows.append(Row(trial, replace(point, facts=point.facts | {"seed": seed})))
     for name in result.goal.named if repeats else ():
         say(_summary(name, list(repeats.values())))
-    return tables.as_csv(tables.columns(result.goal, rows), rows)
+    return as_csv(columns(result.goal, rows), rows)
 
 
 def _again(
     plan: Plan, trial: Trial, points: Sequence[Point], seed: int, device: str
 ) -> Iterator[tuple[Point, Point]]:
     """Each point, and its like from one more training."""
-    from tuner.search.curve import Curve
+    from tuner.evaluation.trial import retrain
 
     space = next(space for space in plan.spaces if space.name == trial.model)
     ctx = Context(device, seed, machine.cores(), cache=machine.shared_work())
-    last = max(point.epoch for point in points)
-    with closing(training(space.model(**trial.params), plan.task, ctx)) as steps:
-        for epoch, scorer, seconds in steps:
-            if due := [point for point in points if point.epoch == epoch]:
-                curve = Curve(scorer, plan.task, device, epoch, seconds)
-                yield from zip(due, curve.at([each.reranking for each in due], True), strict=True)
-            if epoch == last:
-                return
+    epochs = {point.epoch for point in points}
+    for again in retrain(space.model(**trial.params), plan.task, ctx, epochs):
+        due = [point for point in points if point.epoch == again.epoch]
+        yield from zip(due, again.at(list(map(plan.task.reranker_of, due)), True), strict=True)
 
 
 def _summary(name: str, repeats: Sequence[Sequence[tuple[Point, Point]]]) -> str:

@@ -10,18 +10,18 @@ from typing import NamedTuple
 from tuner import interrupts
 from tuner.errors import SearchError
 from tuner.outputs import FULL
-from tuner.report.importance import Importance
-from tuner.search import cluster
-from tuner.search.folder import RunFolder
-from tuner.search.mirror import Mirror
+from tuner.results.importance import Importance
+from tuner.results.result import Result
+from tuner.results.stored import PAGE
+from tuner.search.execution import cluster
 from tuner.search.plan import Plan
-from tuner.search.record import Result
+from tuner.search.recording.folder import RunFolder
+from tuner.search.recording.mirror import Mirror
 from tuner.search.retrain import retrain_front
-from tuner.search.stored import PAGE
 from tuner.search.study import Study
 
 
-class Run(NamedTuple):
+class Finished(NamedTuple):
     result: Result
     folder: Path
     mlflow: str  # a line for the user: where the mirror is, or why it is incomplete
@@ -34,7 +34,7 @@ def run(
     plan: Plan,
     say: Callable[[str], None] = lambda line: None,
     on_change: Callable[[Result], None] = lambda result: None,
-) -> Run:
+) -> Finished:
     """Search until a budget is spent or Ctrl-C is pressed. Results are always written."""
     # A signal ends the search between two events, so that it tears nothing. A second one does not.
     with interrupts.handled(defer=True), closing(RunFolder(plan)) as folder:
@@ -56,7 +56,7 @@ def run(
 
 def _run_in(
     folder: RunFolder, plan: Plan, say: Callable[[str], None], on_change: Callable[[Result], None]
-) -> Run:
+) -> Finished:
     def changed(result: Result) -> None:
         if not result.reason:  # the last is mirrored once its files are written
             mirror.update(result)
@@ -67,7 +67,9 @@ def _run_in(
     if not (was_complete := study.complete):
         (folder.path / PAGE).unlink(missing_ok=True)  # it would pass for the report of all trials
         cluster.import_ray(embedded=not plan.settings.cluster)
-        import_module("tuner.search.schedule")  # two threads that import pandas can deadlock
+        import_module(
+            "tuner.search.execution.scheduler"
+        )  # two threads that import pandas can deadlock
     mirror = Mirror(folder, plan.started)  # creates MLflow's tables while Ray starts
     try:
         try:
@@ -87,7 +89,9 @@ def _run_in(
     finally:
         mirror.update(study.result)
         mlflow = mirror.close()
-    return Run(result, folder.path, mlflow, was_complete, folder.importances, study.interrupted)
+    return Finished(
+        result, folder.path, mlflow, was_complete, folder.importances, study.interrupted
+    )
 
 
 def _conclude(study: Study, folder: RunFolder, mirror: Mirror, reason: str = "") -> Result:
@@ -98,8 +102,8 @@ def _conclude(study: Study, folder: RunFolder, mirror: Mirror, reason: str = "")
 
 
 def _search(study: Study, say: Callable[[str], None]) -> None:
-    from tuner.search.capacity import Capacity
-    from tuner.search.schedule import run_jobs
+    from tuner.search.execution.capacity import Capacity
+    from tuner.search.execution.scheduler import run_jobs
 
     if study.interrupted:
         return

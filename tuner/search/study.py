@@ -8,14 +8,16 @@ from pathlib import Path
 
 from tuner import interrupts
 from tuner.errors import SearchError
-from tuner.search.budget import count, duration
-from tuner.search.journal import Entry, Journal
+from tuner.results.budget import count, duration
+from tuner.results.journal import Entry
+from tuner.results.point import BASELINE, Trial
+from tuner.results.result import Result
+from tuner.search.job import Job, Outcome
 from tuner.search.plan import Plan
-from tuner.search.record import BASELINE, Result, Trial
-from tuner.search.sampling import FAILURES, Proposal
-from tuner.search.steering import Steering
-from tuner.search.waiting import Waiting
-from tuner.search.worker import Job, Outcome
+from tuner.search.recording.journal import Journal
+from tuner.search.resources.retries import JobQueue
+from tuner.search.strategy.policy import Policy
+from tuner.search.strategy.sampling import FAILURES, Proposal
 
 GRACE = 3.0  # seconds after the deadline in which running trials may evaluate what they have
 # A search with no point yet outlasts its deadline, since starting is not the trial's time: it has
@@ -36,14 +38,14 @@ class Study:
         self.result = self._settled = Result(plan.goal, rules=plan.settings.rules)
         self._journal = Journal(journal, plan)
         self._begun = len(self._journal.past)
-        self._steering = Steering(plan, self._begun)
+        self._policy = Policy(plan, self._begun)
         self._deadline = plan.started + plan.budget.seconds if plan.budget.seconds else None
         self._running: dict[int, Proposal] = {}
         self._so_far: dict[int, Trial] = {}  # of unfinished trials, over all their attempts
         self._early: dict[int, Trial] = {}  # trials that ended before the baseline did
-        self._again: list[Entry] = []  # trials that an earlier sitting left unfinished
-        self._waiting = Waiting([] if self._journal.baseline else [BASELINE])
-        self._asked = False  # for a trial, in this sitting
+        self._again: list[Entry] = []  # trials left unfinished before this resume
+        self._queue = JobQueue([] if self._journal.baseline else [BASELINE])
+        self._asked = False  # for a trial, in this run of the command
         self._interrupted = False
         self._measured = False  # whether any trial has a point
         self._patience = math.inf  # when a search without one ends
@@ -113,10 +115,10 @@ class Study:
 
         def take() -> Job | None:
             begun = self._running.keys() - self._early.keys()
-            number = self._waiting.take(begun, lambda jobs: holds(list(map(self._need, jobs))))
+            number = self._queue.take(begun, lambda jobs: holds(list(map(self._need, jobs))))
             return None if number is None else self._job(number, slots)
 
-        if (job := take()) or self._waiting.crowded:
+        if (job := take()) or self._queue.crowded:
             return job
         self._reason = self._reason or self._why_end(self._asked)
         if self._reason:
@@ -124,7 +126,7 @@ class Study:
         self._asked = True
         number, proposal = self._begin()
         self._running[number] = proposal
-        self._waiting.add(number)
+        self._queue.add(number)
         return take()
 
     def tell(self, number: int, outcome: Outcome) -> bool:
@@ -132,7 +134,7 @@ class Study:
         if self.interrupted and outcome.error:
             return False  # the same signal may have ended the worker, so it is stopped, not failed
         self._heard, self._quiet = time.time(), QUIET
-        if outcome.out_of_gpu_memory and self._waiting.isolate(number):
+        if outcome.out_of_gpu_memory and self._queue.isolate(number):
             return False
         if number == BASELINE:
             self._take_baseline(outcome)
@@ -146,7 +148,7 @@ class Study:
         if outcome.error:
             self._take(replace(trial, status="failed", error=outcome.error))
             return False
-        halted = bool(new) and not self._steering.goes_on(number, points, self._settled)
+        halted = bool(new) and not self._policy.goes_on(number, points, self._settled)
         if outcome.last or halted:
             self._take(replace(trial, status="complete", halted=not outcome.last))
             return False
@@ -158,12 +160,12 @@ class Study:
         """A job's worker or node is gone. The job runs again, unless that keeps happening."""
         if self.interrupted:
             return
-        if not self._waiting.lose(number, self._running):
+        if not self._queue.lose(number, self._running):
             self.tell(number, outcome)
 
     def close(self, reason: str = "") -> Result:
         """Record what was still running as stopped, and say why the search ended."""
-        self._judge_early()
+        self._record_early()
         if (self._running or not self._reason) and self._deadline and time.time() > self._deadline:
             self._reason = self._out_of_time()
         stopped = [self._so_far.get(n) or _stopped(n, each) for n, each in self._running.items()]
@@ -191,19 +193,18 @@ class Study:
             params=proposal.space.fixed | proposal.params,
             evaluations=settings.evaluations,
             strengths=settings.strengths,
-            flat=settings.flat,
             deadline=self._deadline,
             share=plan.trial_seconds(slots),
             memory=plan.largest_model if settings.memory else math.inf,
             leak=plan.memory.leak(slots),
         )
-        return self._steering.brief(job, proposal, self._settled)
+        return self._policy.brief(job, proposal, self._settled)
 
     def _need(self, number: int) -> int:
         return self.plan.memory.trial(None if number == BASELINE else self._running[number].model)
 
     def _replay(self) -> None:
-        """Judge the finished trials again in their order, which also teaches the samplers."""
+        """Go through the finished trials again in their order, which also teaches the samplers."""
         if self._journal.baseline:
             self._set_baseline(self._journal.baseline)
         for entry in self._journal.past:
@@ -213,9 +214,9 @@ class Study:
                 if trial.points:
                     self._so_far[trial.number] = trial
                 continue
-            proposal = self._steering.proposer.recall(trial.model, entry.drawn)
+            proposal = self._policy.proposer.recall(trial.model, entry.drawn)
             self._running[trial.number] = proposal
-            self._steering.recall(trial, proposal, self._settled)
+            self._policy.recall(trial, proposal, self._settled)
             self._take(trial)
 
     def _begin(self) -> tuple[int, Proposal]:
@@ -223,8 +224,8 @@ class Study:
             trial, drawn, _ = self._again[0]
             self._journal.begin_again(trial.number)
             del self._again[0]
-            return trial.number, self._steering.proposer.recall(trial.model, drawn)
-        number, proposal = self._begun, self._steering.propose()
+            return trial.number, self._policy.proposer.recall(trial.model, drawn)
+        number, proposal = self._begun, self._policy.propose()
         self._journal.begin(_stopped(number, proposal), proposal)
         self._begun += 1
         return number, proposal
@@ -243,19 +244,21 @@ class Study:
     def _set_baseline(self, trial: Trial) -> None:
         self._settled = self._settled.with_baseline(trial)
         self._publish()
-        self._judge_early()
+        self._record_early()
 
     def _take(self, trial: Trial) -> None:
         self._early[trial.number] = trial
         # The baseline may add a constraint, so nothing is judged before it is known.
         if self._settled.baseline:
-            self._judge_early()
+            self._record_early()
 
-    def _judge_early(self) -> None:
+    def _record_early(self) -> None:
         while self._early:
             trial = self._early.pop(min(self._early))
-            told = self._steering.hear(trial, self._running[trial.number], self._settled)
-            self._settled = self._settled.with_finished(trial, self._journal.finish(trial, told))
+            observed = self._policy.observe(trial, self._running[trial.number], self._settled)
+            self._settled = self._settled.with_finished(
+                trial, self._journal.finish(trial, observed)
+            )
             del self._running[trial.number]
             self._publish()
 
@@ -266,7 +269,7 @@ class Study:
 
     def _why_end(self, tried: bool) -> str:
         """Empty while another trial may begin. Until one is `tried`, time is no limit."""
-        trials, proposer = self.plan.budget.trials, self._steering.proposer
+        trials, proposer = self.plan.budget.trials, self._policy.proposer
         if trials and self._begun >= trials and not self._again:
             return f"the budget of {count(trials, 'trial')} was reached"
         if tried and self._deadline and time.time() >= self._deadline:

@@ -31,8 +31,8 @@ class GFCF(Model):
     item_power: Annotated[float, Range(0.0, 0.6), Field(ge=0, le=2)] = 0.5
 
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
+        from tuner_models.graph.spectrum import item_basis
         from tuner_models.ops.degrees import degree_power, scale_by_degrees
-        from tuner_models.ops.spectrum import item_basis
 
         pairs = ops.binary(train)
         ends = ops.Sparse.from_scipy(scale_by_degrees(pairs, 0, -self.item_power), ctx.device)

@@ -51,7 +51,7 @@ class _Timer(event.Listener):
 
     def __init__(self, report: Callable[[float], None]) -> None:
         self._report, self._thread = report, threading.current_thread()
-        self._waiting, self._since, self._lock = 0, 0.0, threading.Lock()
+        self._queue, self._since, self._lock = 0, 0.0, threading.Lock()
 
     def on_start(self, event: Any) -> None:
         self._count(1)
@@ -64,9 +64,9 @@ class _Timer(event.Listener):
         if thread is self._thread or thread.name.startswith(POOL):
             with self._lock:
                 now = time.perf_counter()
-                if self._waiting:
+                if self._queue:
                     self._report(now - self._since)
-                self._waiting, self._since = max(0, self._waiting + step), now
+                self._queue, self._since = max(0, self._queue + step), now
 
 
 @contextmanager

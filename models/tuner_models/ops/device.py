@@ -50,12 +50,12 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 def selected(device: str) -> AbstractContextManager[None]:
-    """Triton and graph capture use the thread's current card, whichever a tensor is on."""
+    """Triton and graph capture use the thread's current GPU, whichever a tensor is on."""
     return torch.cuda.device(device) if torch.device(device).type == "cuda" else nullcontext()
 
 
 def wait(device: str) -> None:
-    """Let this thread's queued work finish, but not that of other trials on the same card."""
+    """Let this thread's queued work finish, but not that of other trials on the same GPU."""
     if torch.device(device).type == "cuda":
         torch.cuda.current_stream(device).synchronize()
 

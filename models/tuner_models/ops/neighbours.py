@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from tuner_models.ops.compiling import jit
-from tuner_models.ops.cpu.lanes import prefetch
+from tuner_models.ops.cpu.simd import prefetch
 
 SIMILARITIES = ("dot", "cosine", "jaccard", "dice", "manhattan", "euclidean")
 DOT, COSINE, JACCARD, DICE, MANHATTAN, EUCLIDEAN = range(len(SIMILARITIES))

@@ -1,4 +1,4 @@
-"""Top-k with exact ties in plain torch: what CUDA uses, and testable without a card."""
+"""Top-k with exact ties in plain torch: what CUDA uses, and testable without a GPU."""
 
 from __future__ import annotations
 

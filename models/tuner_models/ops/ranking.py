@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,27 @@ class Candidates:
     scores: Tensor
     tail: Tensor  # each tier's tail membership, ascending
     membership: Tensor  # each item's, and a last zero for empty slots
-    scale: Tensor | None = None  # the unit of re-ranking strengths, once it is known
+    _deviation: Tensor | None = None
+
+    def best(self, length: int) -> Candidates:
+        """The first `length` of each tier."""
+        items, scores = (each[:, :, :length].contiguous() for each in (self.items, self.scores))
+        return replace(self, items=items, scores=scores)
+
+    def pooled(self) -> tuple[Tensor, Tensor]:
+        """Items and scores of all tiers, [users, candidates], best first."""
+        items, place = self.items.flatten(1).sort(stable=True)
+        scores, order = self.scores.flatten(1).gather(1, place).sort(descending=True, stable=True)
+        return items.gather(1, order), scores
+
+    def deviation(self, k: int) -> Tensor:
+        """Of the scores in the plain top-k lists, or 1 if they are all equal."""
+        if self._deviation is None:
+            listed = self.lists(self.tail.new_zeros(1, 1), k)[1][..., :k].double()
+            listed = listed.where(listed.isfinite(), torch.nan)
+            found = (listed - listed.nanmean()).square().nanmean().sqrt()
+            self._deviation = found.where(found > 0, 1.0)
+        return self._deviation
 
     def lists(self, bonuses: Tensor, k: int, flat: bool = False) -> tuple[Tensor, Tensor]:
         """Items and scores, [lists, users, length], with `bonus × tail` added to choose them.

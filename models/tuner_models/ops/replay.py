@@ -11,7 +11,7 @@ from torch import Tensor
 
 Step = Callable[[Tensor], None]
 
-STEPS_PER_GRAPH = 8  # a replay costs the host about as much as a small step costs the card
+STEPS_PER_GRAPH = 8  # a replay costs the host about as much as a small step costs the GPU
 
 # Trials share a process, each on a stream of its own, and torch captures one graph at a time.
 _capturing = threading.RLock()
@@ -78,7 +78,7 @@ class _Replay:
 
     def _capture(self, group: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor]:
         static = group.clone()
-        # Not `torch.cuda.graph`, which waits for the whole card and so for every other trial.
+        # Not `torch.cuda.graph`, which waits for the whole GPU and so for every other trial.
         with _capturing:
             graph = torch.cuda.CUDAGraph()
             graph.capture_begin(self._pool, capture_error_mode="thread_local")

@@ -97,16 +97,16 @@ class VNN(Model):
         from tuner_models.vnn.setup import Setup
 
         setup = Setup(self, train, ctx)
-        network, practice, average = setup.network, setup.practice, None
+        network, masked, average = setup.network, setup.masked, None
         for epoch in run_epochs(
             network.parameters,
-            partial(practice.loss, network),
-            practice.batches,
+            partial(masked.loss, network),
+            masked.batches,
             lr=self.lr,
             epochs=self.epochs,
             ctx=ctx,
-            noise=practice.noise,
+            noise=masked.noise,
         ):
             # An average that favours late epochs removes the noise of a constant learning rate.
             average = network.averaged(average, 3 / (epoch + 2))
-            yield Deferred(partial(setup.scorer, average, practice.take_errors()), setup.sparsity)
+            yield Deferred(partial(setup.scorer, average, masked.take_errors()), setup.sparsity)

@@ -84,7 +84,7 @@ def features(
 
 
 @dataclass(frozen=True)
-class Network:
+class FilterNetwork:
     """`layers` and `readout` are matrices whose last column is the bias."""
 
     layers: list[Tensor]
@@ -96,7 +96,7 @@ class Network:
     @classmethod
     def new(
         cls, example: Tensor, heads: int, taps: int, width: int, depth: int, seed: int
-    ) -> Network:
+    ) -> FilterNetwork:
         """Weights start uniform in ±1/√inputs; `example` features set the standardisation."""
         generator = torch.Generator().manual_seed(seed)
 
@@ -114,7 +114,7 @@ class Network:
     def parameters(self) -> list[Tensor]:
         return [*self.layers, self.readout]
 
-    def on_signal_alone(self) -> Network:
+    def on_signal_alone(self) -> FilterNetwork:
         """Blind to all but the taps of the last channel, as an infinite spread zeroes an input."""
         heads = len(self.readout)
         taps = slice(heads - 1, heads * self.taps, heads)
@@ -122,7 +122,7 @@ class Network:
         spread[taps] = self.spread[taps]
         return replace(self, spread=spread)
 
-    def averaged(self, past: Network | None, share: float) -> Network:
+    def averaged(self, past: FilterNetwork | None, share: float) -> FilterNetwork:
         """A copy outside the gradient, with `share` of these weights and the rest from `past`."""
         pairs = zip((past or self).parameters, self.parameters, strict=True)
         *layers, readout = (old.detach().lerp(new.detach(), share) for old, new in pairs)

@@ -11,7 +11,7 @@ from tuner_models.scorers import Scorer
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tuner_models.vnn.network import Inputs, Network
+    from tuner_models.vnn.network import FilterNetwork, Inputs
 
 # On the user graph, one pass over the items serves a band of users with this many scores.
 BAND_CELLS = 1 << 24
@@ -23,7 +23,7 @@ class Filtered(Scorer):
 
     def __init__(
         self,
-        network: Network,
+        network: FilterNetwork,
         inputs: Inputs,
         units: Tensor,
         on_users: bool,
@@ -94,7 +94,7 @@ class Filtered(Scorer):
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> Filtered:
-        from tuner_models.vnn.network import Inputs, Network
+        from tuner_models.vnn.network import FilterNetwork, Inputs
 
         def under(name: str) -> dict[str, Tensor]:
             return {
@@ -103,7 +103,7 @@ class Filtered(Scorer):
 
         taps, on_users = state["form"].tolist()
         layers = [state[f"layer.{depth}"] for depth in range(len(under("layer")))]
-        network = Network(layers, state["readout"], state["centre"], state["spread"], taps)
+        network = FilterNetwork(layers, state["readout"], state["centre"], state["spread"], taps)
         parts: list = [
             state[field.name] if field.name in state else ops.Sparse.from_state(under(field.name))
             for field in fields(Inputs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from scipy.sparse import csr_array
 from torch import Tensor
@@ -12,13 +12,10 @@ from tuner_models import ops
 from tuner_models.base import Context, Shape
 from tuner_models.ops.degrees import graph_sparsity
 from tuner_models.vnn.graph import Covariance, Graph, on_ladder, penalty
-from tuner_models.vnn.network import Inputs, Network
-from tuner_models.vnn.practice import Practice
+from tuner_models.vnn.masked_training import MaskedTraining
+from tuner_models.vnn.network import FilterNetwork, Inputs
 from tuner_models.vnn.scorer import Filtered
 from tuner_models.vnn.signals import Baseline, divide, oriented
-
-if TYPE_CHECKING:
-    from tuner_models.vnn.model import VNN
 
 
 class View(NamedTuple):
@@ -33,7 +30,7 @@ class View(NamedTuple):
 class Setup:
     """The network trains on a view that lacks the held-out entries, and scores on the whole."""
 
-    def __init__(self, model: VNN, train: csr_array, ctx: Context) -> None:
+    def __init__(self, model: Any, train: csr_array, ctx: Context) -> None:
         self._model, self._ctx = model, ctx
         self._side, size, self._nodes = model.layout(Shape.of(train))
         self._span = float(train.data.min()), float(train.data.max())
@@ -45,15 +42,17 @@ class Setup:
             # Scaled so that its noise matches the whole's, and so one λ suits both.
             seen = self._view(kept, seen.facts["lam"], 1 / (1 - model.holdout))
             held = self._signals(held, seen.baseline)
-        self.practice = Practice(
+        self.masked = MaskedTraining(
             seen.inputs, seen.signals, held, mask=model.mask, batch=model.batch, seed=ctx.seed
         )
-        example, heads = self.practice.example(model.taps), 1 + seen.inputs.rated
-        self.network = Network.new(example, heads, model.taps, model.width, model.layers, ctx.seed)
+        example, heads = self.masked.example(model.taps), 1 + seen.inputs.rated
+        self.network = FilterNetwork.new(
+            example, heads, model.taps, model.width, model.layers, ctx.seed
+        )
         if not model.extras:
             self.network = self.network.on_signal_alone()
 
-    def scorer(self, network: Network, errors: Tensor | None = None) -> Filtered:
+    def scorer(self, network: FilterNetwork, errors: Tensor | None = None) -> Filtered:
         baseline, _, inputs, facts = self.whole
         units = [0.0, 1.0]
         if baseline:

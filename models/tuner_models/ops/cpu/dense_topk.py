@@ -12,15 +12,15 @@ import numpy as np
 from numpy import float32, int64, uint64
 from torch import Tensor
 
-from tuner_models.ops.cpu.lanes import fma, load, lowest_bit, reaches, splat, store
 from tuner_models.ops.cpu.launch import in_parts, inner, kernel
-from tuner_models.ops.cpu.podium import SIEVE, bar, begin, finish, offer
+from tuner_models.ops.cpu.simd import fma, load, lowest_bit, reaches, splat, store
+from tuner_models.ops.cpu.topk_buffer import SIEVE, bar, begin, finish, offer
 
 if TYPE_CHECKING:
     from numpy import ndarray as Array
 
-    from tuner_models.ops.cpu.podium import Masks
     from tuner_models.ops.cpu.topk import Tiers
+    from tuner_models.ops.cpu.topk_buffer import Masks
 
 PANEL, GROUP = 16, 6  # the items and users whose running sums fill the vector registers
 HALF = GROUP // 2  # whose bits fit in one word

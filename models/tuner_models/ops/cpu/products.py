@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from tuner_models.ops.cpu import tiled
-from tuner_models.ops.cpu.lanes import fma, load, prefetch, splat, store, total
 from tuner_models.ops.cpu.launch import arrays, in_parts, inner, kernel, share
+from tuner_models.ops.cpu.simd import fma, load, prefetch, splat, store, total
 
 if TYPE_CHECKING:
     from numpy import ndarray as Array

@@ -8,8 +8,8 @@ import torch
 from numpy import uint64
 from torch import Tensor
 
-from tuner_models.ops.cpu.lanes import prefetch
 from tuner_models.ops.cpu.launch import in_parts, kernel, share
+from tuner_models.ops.cpu.simd import prefetch
 
 if TYPE_CHECKING:
     from numpy import ndarray as Array

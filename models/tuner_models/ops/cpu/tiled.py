@@ -17,8 +17,8 @@ import torch
 from numpy import uint32, uint64
 from torch import Tensor
 
-from tuner_models.ops.cpu.lanes import fma, load, prefetch, splat, store
 from tuner_models.ops.cpu.launch import in_parts, kernel, share
+from tuner_models.ops.cpu.simd import fma, load, prefetch, splat, store
 
 if TYPE_CHECKING:
     from numpy import ndarray as Array

@@ -9,16 +9,16 @@ import numpy as np
 from numpy import float32, int64, uint32, uint64
 from torch import Tensor
 
-from tuner_models.ops.cpu.lanes import load, lowest_bit, reaches, splat
 from tuner_models.ops.cpu.launch import in_parts, inner, kernel, share
-from tuner_models.ops.cpu.podium import SIEVE, admits, bar, begin, finish, offer
 from tuner_models.ops.cpu.products import add_row_product, csr
+from tuner_models.ops.cpu.simd import load, lowest_bit, reaches, splat
+from tuner_models.ops.cpu.topk_buffer import SIEVE, admits, bar, begin, finish, offer
 
 if TYPE_CHECKING:
     from numpy import ndarray as Array
 
-    from tuner_models.ops.cpu.podium import Masks
     from tuner_models.ops.cpu.products import Csr
+    from tuner_models.ops.cpu.topk_buffer import Masks
     from tuner_models.ops.sparse import Sparse
 
 SCORES_PER_BLOCK = 1 << 23

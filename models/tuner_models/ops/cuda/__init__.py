@@ -1,4 +1,4 @@
-"""Triton kernels with the signatures of those in `cpu`. None waits for the card during training."""
+"""Triton kernels with the signatures of those in `cpu`. None waits for the GPU during training."""
 
 from tuner_models.ops.cuda.dense import adam, bpr, bpr_backward, draw, drop, unit, unit_backward
 from tuner_models.ops.cuda.products import dense_by_dense, dense_by_sparse, pull, row_totals

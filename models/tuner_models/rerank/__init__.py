@@ -1,0 +1,1 @@
+"""Re-rankers, one to a file. Importing one does not import torch."""

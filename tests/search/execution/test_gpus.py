@@ -1,0 +1,101 @@
+"""Placement on declared GPUs that do not exist, with the trials computing on the CPU."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.search.driving import DATA
+from tests.search.execution.hosting import hosted
+
+ON_THE_CPU = """
+from tuner.cli import main
+from tuner.search.execution import gpu
+gpu.DEVICE = "cpu"
+main()
+"""
+PLUG_IN = """
+import json, os, time
+from pathlib import Path
+from tuner_models.classic.bprmf import BPRMF
+
+class Placed(BPRMF):
+    folder: str = ""
+    together: int = 1
+
+    @classmethod
+    def is_built_in(cls):  # so that it is placed as one
+        return True
+
+    def fit(self, train, ctx):
+        place = [os.environ["CUDA_VISIBLE_DEVICES"], os.getpid()]
+        rank = ctx.group.rank if ctx.group else 0
+        Path(self.folder, f"{self.lr}-{rank}").write_text(json.dumps(place))
+        give_up = time.monotonic() + 90
+        while len(list(Path(self.folder).iterdir())) < self.together:
+            assert time.monotonic() < give_up
+            time.sleep(0.05)
+        yield from super().fit(train, ctx)
+"""
+
+
+@pytest.fixture(scope="module")
+def ray():
+    with hosted(num_cpus=5, num_gpus=2) as cluster:
+        yield cluster
+
+
+def search(ray, folder, flags, script=ON_THE_CPU, plug_in=PLUG_IN):
+    (folder / "placed.py").write_text(plug_in)
+    (seen := folder / "seen").mkdir()
+    flags += f" --data {DATA} --models placed.py:Placed --set folder={seen} --set epochs=2"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "search", "--address", ray.address, *flags.split()],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=240,
+        env=os.environ | ray.variables | {"MLFLOW_TRACKING_URI": "unknown://"},
+    )
+    return done, [tuple(json.loads(file.read_text())) for file in Path(seen).iterdir()]
+
+
+@pytest.mark.parametrize(
+    ("flags", "workers", "places"),
+    [
+        # Five at once on two GPUs: more than two must share one.
+        ("--trials 5 --set together=5", "5, each with 1 core and 0.25 GPU", 5),
+        ("--trials 3 --set together=2 --gpus-per-trial 1", "2, each with 1 core and 1 GPU", 3),
+        ("--trials 3 --gpus-per-trial 2", "1, each with 2 cores and 2 GPUs in 2 ranks", 6),
+    ],
+    ids=["0.25", "1", "2"],
+)
+def test_each_card_has_one_process_that_outlives_its_trials(ray, tmp_path, flags, workers, places):
+    done, seen = search(ray, tmp_path, flags)
+    assert done.returncode == 0 and "failed" not in done.stdout, done.stderr
+    assert f"Workers: {workers}" in done.stderr
+    assert len(seen) == places and sorted(gpu for gpu, _ in set(seen)) == ["0", "1"]
+
+
+def test_plug_ins_that_share_a_gpu_have_a_process_each(ray, tmp_path):
+    plug_in = PLUG_IN.replace("return True", "return False")
+    done, seen = search(ray, tmp_path, "--trials 3 --workers 3 --set together=3", plug_in=plug_in)
+    assert done.returncode == 0 and len({pid for _, pid in seen}) == 3, done.stderr
+
+
+def test_a_request_that_no_node_can_meet_is_refused(ray, tmp_path):
+    done, seen = search(ray, tmp_path, "--gpus-per-trial 3")
+    assert done.returncode == 2 and "3 GPUs" in done.stderr and not seen
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine whose CUDA does not work")
+def test_a_gpu_that_cannot_be_used_gives_way_to_the_cpu(ray, tmp_path):
+    done, seen = search(
+        ray, tmp_path, "--trials 2 --workers 1", "from tuner.cli import main; main()"
+    )
+    assert done.returncode == 0 and "2 complete" in done.stdout and len(seen) == 2
+    assert done.stderr.count("Trials run on the CPU, as the GPU cannot be used") == 1

@@ -1,0 +1,11 @@
+from .datasets import DATASETS as DATASETS
+from .lists import read_recs as read_recs
+from .loading import Loaded as Loaded
+from .loading import describe as describe
+from .loading import load as load
+from .options import DataOptions as DataOptions
+from .side_files import read_groups as read_groups
+from .side_files import read_tail as read_tail
+from .split import Split as Split
+from .writing import write_recs as write_recs
+from .writing import write_split as write_split

@@ -1,0 +1,177 @@
+"""One configuration, or one file of lists, scored with no Ray and no MLflow."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tuner import machine, plugins
+from tuner.data.sources import find_files
+from tuner.errors import InputError, SearchError
+from tuner.evaluation.task import Task
+from tuner.outputs import check_output
+from tuner.results.point import Point
+from tuner.results.space import Space, assign
+from tuner.settings import EvaluateSettings, EvaluationSettings, FitSettings
+from tuner_metrics import parse_metric
+from tuner_models import ops
+from tuner_models.base import Context, Model, Shape
+
+if TYPE_CHECKING:
+    from tuner.data import Loaded
+
+
+class Fitted(NamedTuple):
+    name: str
+    model: Model
+    device: str
+    point: Point
+
+
+def load_task(
+    settings: EvaluationSettings, metrics: Iterable[str], rerankers: Sequence[Space] = ()
+) -> tuple[Loaded, Task]:
+    """The data, and how it is to be judged on `metrics` and those that the settings add."""
+    from tuner.data import load, read_groups, read_tail
+
+    metrics, names, rules = tuple(dict.fromkeys(metrics)), list[str](), settings.rules
+    loaded = load(settings, any(parse_metric(name).task == "rating" for name in metrics))
+    split, notes = loaded.split, loaded.notes
+    groups = read_groups(settings.groups, split, notes, names, rules) if settings.groups else None
+    return loaded, Task(
+        split,
+        metrics,
+        reported=settings.metrics,
+        k=settings.k,
+        protocol=settings.protocol,
+        tail=read_tail(settings.tail, split, notes, rules) if settings.tail else None,
+        groups=groups,
+        group_names=names,
+        rules=rules,
+        rerankers=rerankers or Space.of_rerankers([], False),
+    )
+
+
+def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -> Fitted:
+    """Train one configuration. Unless `epochs` is set, validation picks the epoch."""
+    bonus, *own = Space.of_rerankers([settings.reranker], settings.flat)
+    space, *own = assign([Space.of(settings.model), *own], settings.set, single=True)
+    strengths = {"strength": settings.strength, "strength_group": settings.group_strengths}
+    if (own or bonus.limit == 0) and any(strengths.values()):
+        raise InputError(f"--reranker {settings.reranker} takes no strength. Leave that flag out.")
+    reranker = own[0].build({}) if own else bonus.build(strengths)
+    space.check_suits(settings.metrics)
+    model = space.build({})
+    check_device(settings.device)
+    if settings.recs:
+        check_output("--recs", settings.recs, chain(input_files(settings), plugins.paths()))
+    rating = any(parse_metric(name).task == "rating" for name in settings.metrics)
+    usual = "ndcg" if model.tasks[0] == "ranking" and not rating else "rmse"
+    loaded, task = load_task(settings, [usual, "ndcg"] if settings.recs else [usual], [bonus, *own])
+    for line in loaded.notes:
+        say(line)
+    shape = Shape.of(task.split.train)
+    model = space.build(space.suited(shape).start)
+    machine.check_memory(space.name, model, shape)
+    if len(settings.group_strengths) not in (0, len(task.group_names)):
+        raise InputError(
+            f"--group-strengths has {len(settings.group_strengths)} values, and there are "
+            f"{len(task.group_names)} user groups. Give one for each."
+        )
+
+    from tuner.evaluation.trial import fit_once
+
+    device = choose_device(settings.device, say)
+    ctx = Context(device, settings.seed, machine.cores(), cache=machine.shared_work())
+    pick_epoch = settings.validation and "epochs" not in space.fixed
+    try:
+        point = fit_once(
+            model, task, ctx, pick_epoch=pick_epoch, reranker=reranker, recs=settings.recs, say=say
+        )
+    except FloatingPointError as error:
+        raise SearchError(f"{space.name} failed: {error}. A lower lr may help.") from None
+    return Fitted(space.name, model, device, point)
+
+
+def evaluate(
+    settings: EvaluateSettings, say: Callable[[str], None] = lambda line: None
+) -> dict[str, float]:
+    """Score any system's lists against one part of the split."""
+    specs = [parse_metric(name) for name in settings.metrics]
+    for spec in specs:
+        if spec.task != "ranking":
+            raise InputError(f"--metrics {spec}: lists have only ranking metrics. Leave it out.")
+    if settings.part == "val" and not settings.validation:
+        raise InputError("--part val needs a validation part. Leave out --no-validation.")
+    if not settings.recs.is_file():
+        raise InputError(f"--recs {settings.recs}: there is no such file. Check the path.")
+    loaded, task = load_task(settings, ["ndcg"])
+
+    from tuner.data import read_recs
+    from tuner.evaluation.trial import evaluate_lists
+
+    longest = max([settings.k, *(spec.cutoff or 0 for spec in specs)])
+    part = settings.part
+    items, scores = read_recs(
+        settings.recs,
+        task.split,
+        settings.k,
+        loaded.notes,
+        length=longest,
+        masked=task.split.masks(part, task.protocol),
+        order=settings.order,
+    )
+    for line in loaded.notes:
+        say(line)
+    values = evaluate_lists(task, items, items * 0.0 if scores is None else scores, part)
+    if scores is None:
+        if any(spec.name == "umad_rat" for spec in specs):
+            raise InputError(f"--metrics umad_rat needs scores, and {settings.recs} has none.")
+        values.pop("umad_rat", None)
+    task.check_plugins([values])
+    for name in set(settings.metrics) - values.keys():
+        raise InputError(
+            f"--metrics {name} needs two user groups with {settings.part} items. Check --groups."
+        )
+    if not values["hr"]:
+        say(
+            f"Warning: no list holds a {part} item, so all accuracy is 0. Lists that mask those "
+            f"items cannot be scored: `tuner recommend --part {part}` writes lists that can."
+        )
+    return values
+
+
+def input_files(settings: EvaluationSettings) -> Iterator[Path]:
+    """Lazily, since finding a named data set may download it."""
+    files = [
+        *(find_files(settings.data, settings.rules) or {}).values(),
+        settings.groups,
+        settings.tail,
+    ]
+    yield from (file for file in files if file and file.exists())
+
+
+def check_device(asked: str | None) -> None:
+    if asked and not re.fullmatch(r"cpu|cuda(:\d+)?", asked):
+        raise InputError(f"--device {asked}: it must be cpu, cuda or cuda:N.")
+
+
+def choose_device(asked: str | None, say: Callable[[str], None]) -> str:
+    """What was asked for, else a GPU that works, else the CPU."""
+    check_device(asked)
+
+    import torch
+
+    gpus = torch.cuda.device_count()
+    if asked and asked != "cpu" and int(asked.partition(":")[2] or 0) >= gpus:
+        raise InputError(f"--device {asked}: torch sees {gpus} CUDA devices. Use --device cpu.")
+    device = asked or ("cuda" if gpus else "cpu")
+    if device == "cpu" or not (fault := ops.fault(device)):
+        return device
+    if asked:
+        raise InputError(f"--device {asked} cannot be used ({fault}). Use --device cpu.")
+    say(f"Using the CPU, as the GPU cannot be used: {fault}")
+    return "cpu"

@@ -1,0 +1,159 @@
+"""The points of one fitted scorer: which re-rankings are worth measuring, and their values."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import batched
+
+import numpy as np
+
+from tuner.evaluation.evaluator import ByPart, Evaluator
+from tuner.evaluation.task import Task
+from tuner.results import front
+from tuner.results.goal import Goal
+from tuner.results.point import PLAIN, Params, Point
+from tuner.results.space import Space, between
+from tuner_metrics import pareto, parse_metric
+from tuner_metrics.base import GROUP
+from tuner_models.rerank.base import Reranker
+from tuner_models.scorers import Scorer
+
+
+class Evaluation:
+    """Scores every user once. Each re-ranking after that works on short lists of candidates."""
+
+    def __init__(self, scorer: Scorer, task: Task, device: str, epoch: int, seconds: float) -> None:
+        self.scorer, self.task, self.epoch = scorer, task, epoch
+        self.evaluator = Evaluator.of(task, device)
+        self._predictions = self.evaluator.predictions(scorer) if task.predicts_ratings else {}
+        sparsity = {} if scorer.sparsity is None else {"sparsity": scorer.sparsity}
+        self._common = {
+            part: errors | {"seconds": seconds} | sparsity
+            for part, errors in self.evaluator.rate(self._predictions).items()
+        }
+
+    @cached_property
+    def candidates(self) -> ByPart:
+        return self.evaluator.candidates(self.scorer)
+
+    def at(self, rerankers: Sequence[Reranker], details: bool = False) -> list[Point]:
+        task, common, facts = self.task, self._common, dict(self.scorer.facts)
+        ranked = dict.fromkeys(common, [dict[str, float]()] * len(rerankers))
+        if task.needs_ranking:
+            ranked = self.evaluator.rank(self.candidates, rerankers, details)
+        names, plain = {space.model: space.name for space in task.rerankers}, self._plain
+        points = [
+            Point(
+                self.epoch,
+                val | common["val"],
+                test | common["test"],
+                facts,
+                PLAIN if each == plain else names[type(each)],
+                each.model_dump(mode="json"),
+            )
+            for each, val, test in zip(rerankers, *ranked.values(), strict=True)
+        ]
+        task.check_plugins(point.val for point in points)
+        for name in task.metrics if task.split.val.nnz else ():
+            if not all(math.isfinite(point.val.get(name, math.nan)) for point in points):
+                raise FloatingPointError(
+                    f"{name} has no finite value on validation at epoch {self.epoch}"
+                )
+        return points
+
+    def explore(self, most: int, goal: Goal | None, known: np.ndarray, seed: int) -> list[Point]:
+        """Up to `most` points, the first without re-ranking. `known` is the front so far."""
+        spaces = [space for space in self.task.rerankers if space.limit != 0]
+        chosen, measured = [self._plain], dict[Reranker, Point]()
+        for index, space in enumerate(spaces if self.task.needs_ranking else ()):
+            if room := len(range(index, most - 1, len(spaces))):
+                chosen += space.model.explore(
+                    _Sweep(self, space, room, seed, goal, known, measured)
+                )
+        return _measure(self, chosen, measured)
+
+    def with_bounds(self, points: Sequence[Point], wanted: Sequence[int]) -> list[Point]:
+        """The same points, with intervals on those whose index is `wanted`."""
+        points = list(points)
+        if len(wanted):
+            rated = self.evaluator.rate_bounds(self._predictions)
+            ranked: list[dict[str, float]] = [{}] * len(wanted)
+            if self.task.needs_ranking:
+                chosen = [self.task.reranker_of(points[index]) for index in wanted]
+                ranked = self.evaluator.rank_bounds(self.candidates, chosen)
+            for index, bounds in zip(wanted, ranked, strict=True):
+                points[index] = replace(points[index], bounds=bounds | rated)
+        return points
+
+    @cached_property
+    def _plain(self) -> Reranker:
+        return self.task.rerankers[0].build({})
+
+
+def _measure(
+    evaluation: Evaluation, rerankers: Sequence[Reranker], measured: dict[Reranker, Point]
+) -> list[Point]:
+    if new := [each for each in dict.fromkeys(rerankers) if each not in measured]:
+        measured.update(zip(new, evaluation.at(new, details=True), strict=True))
+    return [measured[each] for each in rerankers]
+
+
+@dataclass
+class _Sweep:
+    """See `tuner_models.rerank.base.Sweep`."""
+
+    evaluation: Evaluation
+    space: Space
+    room: int
+    seed: int
+    goal: Goal | None
+    known: np.ndarray
+    measured: dict[Reranker, Point]
+
+    def __post_init__(self) -> None:
+        self.base = self.space.build(self.space.defaults())
+        self.candidates, self.ctx = (
+            self.evaluation.candidates["val"],
+            self.evaluation.evaluator.context,
+        )
+        specs = [s for s in map(parse_metric, self.evaluation.task.metrics) if s.task == "ranking"]
+        aims = {
+            "exposure": any(not spec.accuracy and not spec.grouped for spec in specs),
+            "groups": any(not spec.accuracy and spec.grouped for spec in specs),
+            "levelling": any(spec.name in ("umad", "worst_ndcg") for spec in specs),
+            "front": self.goal is not None,
+        }
+        self.aims = frozenset(name for name, holds in aims.items() if holds)
+
+    def sample(self) -> list[Reranker]:
+        """A Latin hypercube, in rising order of the first setting."""
+        rng, shares = np.random.default_rng(self.seed), (np.arange(self.room) + 0.5) / self.room
+        draws: list[Params] = [{} for _ in shares]
+        for key, domain in self.space.searched.items():
+            for draw, share in zip(draws, shares.tolist(), strict=True):
+                draw[key] = between(domain, share)
+            shares = rng.permutation(shares)
+        return list(dict.fromkeys(map(self.space.build, draws)))
+
+    def gains(self, pairs: Sequence[tuple[Reranker, Reranker]]) -> np.ndarray:
+        """What a gap could add is bounded by a point with the better value of its ends in every
+        metric. So a fit far behind the front gets no more points, and a constraint is closed in on.
+        """
+        goal = self.goal
+        assert goal
+        points = _measure(self.evaluation, [each for pair in pairs for each in pair], self.measured)
+        ends = front.matrix(goal, points).reshape(-1, 2, len(goal.objectives))
+        ideals = np.where(goal.maximise, ends.max(axis=1), ends.min(axis=1))
+        reachable = [
+            all(min(each.shortfall(point.val) for point in pair) <= 0 for each in goal.constraints)
+            for pair in batched(points, 2)
+        ]
+        known = np.vstack([self.known, front.matrix(goal, goal.feasible(self.measured.values()))])
+        reference = goal.reference(np.vstack([known, front.matrix(goal, self.measured.values())]))
+        return pareto.gain(ideals, known, goal.maximise, reference) * reachable
+
+    def group_ndcg(self, rerankers: Sequence[Reranker]) -> dict[int, list[float]]:
+        points = _measure(self.evaluation, rerankers, self.measured)
+        names = (name for name in points[0].val if name.startswith(GROUP))
+        return {int(n.removeprefix(GROUP)) - 1: [each.val[n] for each in points] for n in names}

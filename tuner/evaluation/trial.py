@@ -1,0 +1,213 @@
+"""One trial: step a model's fit, and turn some of its epochs into points. Needs no Ray."""
+
+import math
+import time
+import zlib
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import scipy.linalg  # noqa: F401 (its BLAS can be limited only once it is loaded)
+import torch
+from threadpoolctl import threadpool_limits
+
+from tuner.data import write_recs
+from tuner.evaluation.evaluator import Evaluator
+from tuner.evaluation.sweep import Evaluation
+from tuner.evaluation.task import FIRST_EVALUATION, Task
+from tuner.results import front
+from tuner.results.goal import Goal
+from tuner.results.point import Point
+from tuner_metrics import parse_metric
+from tuner_models import isolation, ops
+from tuner_models.base import Context, Model, Shape
+from tuner_models.rerank.base import Reranker
+from tuner_models.scorers import Scorer
+
+LARGE = 200_000  # training pairs
+
+
+def run_trial(
+    model: Model,
+    task: Task,
+    ctx: Context,
+    *,
+    evaluations: int | Collection[int] = 6,
+    strengths: int = 12,
+    deadline: float | None = None,
+    goal: Goal | None = None,
+    current_front: np.ndarray | None = None,
+) -> Generator[list[Point], None, None]:
+    """The points of each evaluated epoch. `evaluations` is those epochs, or how many to choose.
+
+    `deadline`, a `time.time()`, ends training early. With a `goal`, re-ranking fills the gaps in
+    `current_front`, which is [points, objectives], and points that extend it get their bounds.
+    """
+    known = (
+        np.empty((0, len(goal.objectives) if goal else 0))
+        if current_front is None
+        else current_front
+    )
+
+    def points_of(evaluation: Evaluation, epoch: int) -> list[Point]:
+        nonlocal known
+        seed = zlib.crc32(f"{model!r} {epoch}".encode())
+        points = evaluation.explore(strengths, goal, known, seed)
+        if goal is None:
+            return points
+        known, hopeful = front.joined(goal, known, points)
+        # The baseline's constraint, still to come, may remove whatever beats the others now.
+        return evaluation.with_bounds(
+            points, range(len(points)) if goal.lacks_accuracy else hopeful
+        )
+
+    for points, _ in _evaluated(model, task, ctx, evaluations, points_of, deadline):
+        yield points
+
+
+def fit_once(
+    model: Model,
+    task: Task,
+    ctx: Context,
+    *,
+    pick_epoch: bool,
+    reranker: Reranker | None = None,
+    recs: Path | None = None,
+    say: Callable[[str], None] = lambda line: None,
+) -> Point:
+    """The last epoch, or the best on validation. `recs` receives its lists, masked as for test."""
+    evaluations = 11 if pick_epoch and task.split.val.nnz else 1
+    chosen = [reranker or task.rerankers[0].build({})]
+    evaluated = _evaluated(
+        model, task, ctx, evaluations, lambda evaluation, _: evaluation.at(chosen), None
+    )
+    (point,), evaluation = max(
+        _until_diverged(evaluated, say), key=lambda each: _accuracy(each[0][0], task)[:1]
+    )
+    if recs is not None:
+        lists = dict(evaluation.evaluator.lists(evaluation.candidates, chosen))["test"]
+        write_recs(recs, task.split, *(array[0].cpu().numpy() for array in lists))
+    return point
+
+
+def _until_diverged[T](evaluated: Iterator[T], say: Callable[[str], None]) -> Iterator[T]:
+    """Divergence does not undo the epochs that were evaluated before it."""
+    any_good = False
+    try:
+        for each in evaluated:
+            any_good = True
+            yield each
+    except FloatingPointError as error:
+        if not any_good:
+            raise
+        say(f"Training ended early, so an epoch before that is chosen: {error}")
+
+
+def retrain(
+    model: Model, task: Task, ctx: Context, epochs: Collection[int]
+) -> Iterator[Evaluation]:
+    """Train again, stopping at the epochs of some points. A search keeps no fitted model."""
+    with closing(training(model, task, ctx)) as steps:
+        for epoch, scorer, seconds in steps:
+            if epoch in epochs:
+                yield Evaluation(scorer, task, ctx.device, epoch, seconds)
+            if epoch == max(epochs):
+                return
+    raise RuntimeError(f"the model's fit ended before epoch {max(epochs)}")
+
+
+def evaluate_lists(
+    task: Task, items: np.ndarray, scores: np.ndarray, part: str
+) -> dict[str, float]:
+    """The ranking metrics of [users, length] lists from any system, on "val" or "test"."""
+    lists = torch.tensor(items)[None], torch.tensor(scores)[None]
+    return Evaluator.of(task, "cpu").measure(*lists, part)[0]
+
+
+def training(
+    model: Model, task: Task, ctx: Context
+) -> Generator[tuple[int, Scorer, float], None, None]:
+    """Each epoch's number (0 for a closed form), its scorer, and the seconds of training so far."""
+    torch.set_num_threads(ctx.threads)
+    threadpool_limits(ctx.threads, "blas")
+    import_module("tuner_models.ops.cpu")  # now, or a process's first fit would be charged for it
+    split, corrected = task.split, task.rules > 1
+    ctx = replace(
+        ctx,
+        task="rating" if task.predicts_ratings else "ranking",
+        user_ids=split.users,
+        item_ids=split.items[: split.train.shape[1]],
+        times=split.times,
+        weights=np.ones_like(split.train.data) if split.weights is None else split.weights,
+    )
+    fit = isolation.fit(model, task.split.train, ctx, modes=corrected)
+    now, seconds = ctx.cache.clock.now if corrected else time.perf_counter, 0.0
+    large = ctx.device == "cpu" and task.split.train.nnz > LARGE
+    with (
+        ops.selected(ctx.device),
+        ops.reusing_memory(large),
+        ctx.cache.clock.without_compiling(),
+        closing(fit),
+    ):
+        started = now()
+        for epoch, scorer in enumerate(fit, start=min(model.last_epoch, 1)):
+            ops.wait(ctx.device)
+            seconds += now() - started
+            yield epoch, scorer, seconds
+            started = now()
+
+
+def _evaluated(
+    model: Model,
+    task: Task,
+    ctx: Context,
+    evaluations: int | Collection[int],
+    points_of: Callable[[Evaluation, int], list[Point]],
+    deadline: float | None,
+) -> Iterator[tuple[list[Point], Evaluation]]:
+    epochs = model.last_epoch
+    due = _spaced(epochs, evaluations) if isinstance(evaluations, int) else evaluations
+    plateau = _Plateau(model.earliest_stop(Shape.of(task.split.train)))
+    before = evaluating = 0.0
+    with closing(training(model, task, ctx)) as steps:
+        for epoch, scorer, seconds in steps:
+            now = time.time()
+            # The first epoch includes set-up, so it overstates the next.
+            ahead, before = evaluating + (seconds - before) * (epoch > 1), seconds
+            out_of_time = deadline is not None and now + ahead > deadline
+            if epoch in due or out_of_time:
+                evaluation = Evaluation(scorer, task, ctx.device, epoch, seconds)
+                points = points_of(evaluation, epoch)
+                evaluating = time.time() - now
+                yield points, evaluation
+                if out_of_time or (epoch < epochs and plateau.reached(points[0], task)):
+                    return
+
+
+def _spaced(epochs: int, count: int) -> set[int]:
+    shares = (FIRST_EVALUATION ** (step / max(count - 1, 1)) for step in range(count))
+    return {math.ceil(epochs * share - 1e-9) for share in shares}
+
+
+def _accuracy(point: Point, task: Task) -> list[float]:
+    """The validation accuracy that was asked for, else nDCG, signed so that more is better."""
+    names = [name for name in task.metrics if parse_metric(name).accuracy] or ["ndcg"]
+    return [point.val[name] * parse_metric(name).sign for name in names if task.split.val.nnz]
+
+
+class _Plateau:
+    """Reached once doubling the epochs has improved no accuracy on validation."""
+
+    def __init__(self, earliest: int) -> None:
+        self._earliest = earliest
+        self._best: dict[int, float] = {}
+        self._epoch = 0
+
+    def reached(self, point: Point, task: Task) -> bool:
+        for index, value in enumerate(_accuracy(point, task)):
+            if value > self._best.get(index, -math.inf):
+                self._best[index], self._epoch = value, point.epoch
+        return bool(self._best) and point.epoch >= max(self._earliest, 2 * self._epoch - 1)

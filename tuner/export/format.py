@@ -1,0 +1,162 @@
+"""The files of an export: JSON and safetensors, so that reading them runs no code."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from tuner.errors import InputError
+from tuner.outputs import EXPORT_FILES
+from tuner.results.point import PLAIN
+from tuner_metrics.base import MAX_CUTOFF
+from tuner_models.scorers import Scorer
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from tuner.data import Split
+
+FORMAT = 2
+IDS, SCORER, SERVING, ABOUT = EXPORT_FILES
+PARTS = ("train", "val", "test")
+
+
+class _Data(BaseModel):
+    fingerprint: str
+    files: list[str]
+
+
+class _About(BaseModel, strict=True):
+    """What serving reads of export.json."""
+
+    model: str
+    data: _Data
+    k: int = Field(ge=1, le=MAX_CUTOFF)
+    length: int = Field(ge=1, le=MAX_CUTOFF)
+    longest: int = Field(ge=1, le=MAX_CUTOFF)
+    protocol: Literal["default", "audit"]
+    reranker: str
+    reranking: dict[str, Any]
+    refit: bool
+    ratings: list[float] | None = Field(min_length=2, max_length=2)
+    sha256: dict[str, str]
+
+
+class Contents(NamedTuple):
+    about: dict[str, Any]
+    scorer: Scorer
+    split: Split  # who has which item; the ratings are not saved
+    tail: np.ndarray  # each item's membership
+    reranking: dict[str, Any]  # the re-ranker's state, or a plug-in's lists under each mask
+
+
+def write(folder: Path, contents: Contents) -> None:
+    from safetensors.numpy import save
+
+    split = contents.split
+    contents.scorer.save(folder / SCORER)
+    arrays = {name: each.numpy(force=True) for name, each in contents.reranking.items()}
+    arrays["tail"] = contents.tail
+    for part in PARTS:
+        matrix = getattr(split, part)
+        arrays |= {f"{part}.indptr": matrix.indptr, f"{part}.indices": matrix.indices}
+    (folder / SERVING).write_bytes(save({name: each.copy() for name, each in arrays.items()}))
+    # safetensors makes a file that only its owner can read, and a server may run as another user.
+    (folder / SCORER).chmod((folder / SERVING).stat().st_mode)
+    ids = {"users": split.users.tolist(), "items": split.items.tolist()}
+    (folder / IDS).write_text(json.dumps(ids))
+    digests = {name: _digest(folder / name) for name in (IDS, SCORER, SERVING)}
+    write_about(folder, {"format": FORMAT, **contents.about, "sha256": digests})
+
+
+def write_about(folder: Path, about: dict[str, Any]) -> None:
+    (folder / ABOUT).write_text(json.dumps(about, indent=2))
+
+
+def read_about(folder: Path) -> dict[str, Any]:
+    """The content of export.json. Needs no torch."""
+    try:
+        about = json.loads((folder / ABOUT).read_bytes())
+        if about["format"] == 1:  # whose only re-ranker was the bonus
+            strength, by_group = about["strength"], about["group_strengths"]
+            bonus = {"strength": strength, "strength_group": by_group, "flat": about["flat"]}
+            reranker = "bonus" if strength or by_group else PLAIN
+            about |= {"format": 2, "reranker": reranker, "reranking": bonus}
+        if about["format"] == FORMAT:
+            _About.model_validate(about)
+            return about
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {folder / ABOUT}: {error.strerror}. Name a folder that `tuner export` "
+            "wrote; a run folder has to be exported first."
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise _damaged(folder / ABOUT) from None
+    raise InputError(
+        f"{folder / ABOUT} has format {about['format']}, and this version of tuner reads up to "
+        f"{FORMAT}. Use the version that wrote it, or export the run again."
+    )
+
+
+def read(folder: Path) -> Contents:
+    about = read_about(folder)
+    # The kernels trust their indices, so a cut or swapped file must not reach them.
+    for name in IDS, SCORER, SERVING:
+        path = folder / name
+        if not path.is_file() or _digest(path) != about["sha256"].get(name):
+            raise _damaged(path)
+
+    import numpy as np
+    from safetensors.numpy import load_file
+    from scipy.sparse import csr_array
+
+    from tuner.data import Split
+    from tuner.export.shortlist import load_scorer
+
+    ids, arrays = json.loads((folder / IDS).read_bytes()), load_file(folder / SERVING)
+    users, items = np.array(ids["users"], object), np.array(ids["items"], object)
+
+    def matrix(part: str, width: int) -> csr_array:
+        indices, indptr = arrays.pop(f"{part}.indices"), arrays.pop(f"{part}.indptr")
+        return csr_array((np.ones(len(indices), np.float32), indices, indptr), (len(users), width))
+
+    split = Split(
+        matrix("train", len(arrays["tail"])),
+        matrix("val", len(items)),
+        matrix("test", len(items)),
+        users,
+        items,
+        has_ratings=False,
+        fingerprint=about["data"]["fingerprint"],
+    )
+    return Contents(about, load_scorer(folder / SCORER), split, arrays.pop("tail"), arrays)
+
+
+def check_request(about: dict[str, Any], k: Any, part: Any) -> None:
+    longest = about["longest"]
+    if k is not None and not (isinstance(k, Integral) and 1 <= int(k) <= longest):
+        raise InputError(f"--k {k}: this export lists 1 to {longest} items. Ask within that.")
+    if part not in (None, "val", "test"):
+        raise InputError(f"--part {part}: it must be val or test, or be left out.")
+    if part and about["refit"]:
+        raise InputError(
+            f"--part {part}: this export was refitted on that part too, so it cannot be scored on "
+            "it. Leave out --part, or export without --refit."
+        )
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path} is missing or is not as `tuner export` wrote it. "
+        "Copy the whole folder again, or export the run again."
+    )

@@ -1,0 +1,1 @@
+"""What a search finds, and how it is read back from a run folder."""

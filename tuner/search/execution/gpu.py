@@ -1,0 +1,109 @@
+"""One process for each GPU, in which that GPU's trials run side by side.
+
+Tune still places each trial on a share of a GPU, but its worker only forwards the job here.
+Processes that share a GPU take turns, whereas streams of one process overlap.
+"""
+
+import os
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from tuner.search.execution.runner import Runner
+from tuner.search.job import Job, Outcome, Payload
+from tuner_models import ops
+
+DEVICE = "cuda"
+
+
+class _GpuProcess:
+    """Each worker has a stream: a thread, and so a stream, on which all of a trial's steps run."""
+
+    def __init__(self, payload: Payload, gpu: str, device: str) -> None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+        import_module("tuner.evaluation.trial")  # and so torch, before threads race to import it
+        self._task, self._device, self._used = payload.unpack(), device, False
+        self._probing = threading.Lock()
+        self._streams: dict[str, tuple[ThreadPoolExecutor, Runner]] = {}
+
+    def fault(self) -> str:
+        with self._probing:
+            return ops.fault(self._device)
+
+    def step(self, stream: str, job: Job | None) -> Outcome:
+        if stream not in self._streams:
+            self._streams[stream] = ThreadPoolExecutor(1), Runner(self._task, self._device)
+        thread, runner = self._streams[stream]
+        if job:
+            thread.submit(self._check).result()
+        return thread.submit(runner.step, job).result()
+
+    def close(self, stream: str) -> None:
+        if stream in self._streams:
+            thread, runner = self._streams.pop(stream)
+            thread.submit(runner.close)
+            thread.shutdown()
+
+    def _check(self) -> None:
+        try:
+            ops.use_own_stream(self._device)
+            ops.wait(self._device)
+        except RuntimeError:
+            # A fault in an earlier kernel spoils CUDA for the whole process. Ray starts a new one.
+            if self._used:
+                os._exit(1)
+            raise
+        self._used = True
+
+
+class _GpuProcesses:
+    """Owns the GPUs' processes, so that they outlive any one worker and end with the driver."""
+
+    def __init__(self, payload: Payload, trials_per_card: int, device: str) -> None:
+        self._payload, self._trials, self._device = ray.put(payload), trials_per_card, device
+        self._processes: dict[tuple[str, str], Any] = {}
+
+    def gpu(self, node: str, gpu: str) -> Any:
+        if (node, gpu) not in self._processes:
+            self._processes[node, gpu] = (
+                ray.remote(_GpuProcess)
+                .options(
+                    num_cpus=0,  # the workers that forward to it hold the resources
+                    max_concurrency=self._trials,
+                    max_restarts=-1,
+                    max_task_retries=1,
+                    scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+                )
+                .remote(self._payload, gpu, self._device)
+            )
+        return self._processes[node, gpu]
+
+
+def start_gpu_processes(payload: Payload, share: float) -> Any:
+    """On the driver: what workers need to reach their GPU, when a trial has `share` of one."""
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    gpus = ray.remote(_GpuProcesses).options(num_cpus=0, scheduling_strategy=here)
+    return gpus.remote(payload, int(1 / share), DEVICE)
+
+
+class GpuStream:
+    """On a worker: a `Runner` in the process of the GPU that Ray assigned."""
+
+    def __init__(self, gpus: Any) -> None:
+        node, (gpu,) = ray.get_runtime_context().get_node_id(), ray.get_gpu_ids()
+        self._process, self._name = ray.get(gpus.gpu.remote(node, str(gpu))), uuid.uuid4().hex
+
+    def fault(self) -> str:
+        """Why the GPU cannot be used, if it cannot."""
+        return ray.get(self._process.fault.remote())
+
+    def step(self, job: Job | None) -> Outcome:
+        return ray.get(self._process.step.remote(self._name, job))
+
+    def close(self) -> None:
+        self._process.close.remote(self._name)

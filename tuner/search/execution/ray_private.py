@@ -1,0 +1,65 @@
+"""Every use of Ray's private parts. They are why its minor version is pinned."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+from ray._private import utils, worker
+from ray._private.node import Node
+from ray.air.execution._internal.actor_manager import RayActorManager
+from ray.exceptions import RayActorError, RayTaskError
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any = lambda *_, **__: None) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextmanager
+def confined(embedded: bool) -> Iterator[None]:
+    """Have Ray leave standard output and SIGTERM alone, and start no more than it must."""
+    with ExitStack() as stack:
+        stack.enter_context(_replaced(utils, "set_sigterm_handler"))
+        if embedded:
+            stack.enter_context(_replaced(worker, "print_to_stdstream"))
+            # The dashboard's process starts even when it is switched off, and asks the cloud
+            # metadata addresses where it runs. The other two would only cost a second each.
+            for name in "start_api_server", "start_monitor", "start_log_monitor":
+                stack.enter_context(_replaced(Node, name))
+        else:
+            stack.enter_context(_replaced(worker, "print_to_stdstream", _to_stderr))
+        yield
+
+
+def _to_stderr(data: dict[str, Any], ignore_prefix: bool) -> None:
+    print("Ray:", *data["lines"], file=sys.stderr)
+
+
+def any_fault_is_a_lost_worker() -> AbstractContextManager[object]:
+    """Tune ends the whole run on errors that it does not know, Ray's own for memory among them."""
+    handle = RayActorManager._actor_task_failed
+
+    def failed(manager: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
+        if not isinstance(exception, RayActorError | RayTaskError):
+            exception = RayActorError(error_msg=str(exception))
+        handle(manager, tracked_actor_task, exception)
+
+    return _replaced(RayActorManager, "_actor_task_failed", failed)
+
+
+def reuse_worker(controller: Any, reuse: bool) -> None:
+    """Tune reads this as it stops a trial, which it does straight after `on_trial_complete`."""
+    controller._reuse_actors = reuse
+
+
+def forget(controller: Any, trial: Any) -> None:
+    """Tune would keep a finished trial in memory, and loop over it at each step."""
+    controller.get_trials().remove(trial)
+    controller._stopped_trials.discard(trial)
+    controller._trials_to_cache.discard(trial)

@@ -1,0 +1,82 @@
+"""One job on a worker, step by step, from settings to points or a traceback. It needs no Ray."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import replace
+
+from tuner import machine
+from tuner.evaluation.task import Task
+from tuner.results.point import BASELINE, Point
+from tuner.results.space import Space
+from tuner.search.job import Job, Outcome
+from tuner_models import ops
+from tuner_models.base import ProcessGroup, Shape
+
+
+class Runner:
+    """Runs one job after another, a step at a time, so that the driver can stop one early."""
+
+    def __init__(self, task: Task, device: str, group: ProcessGroup | None = None) -> None:
+        self._task, self._device, self._team = task, device, group
+        self._steps: Generator[Outcome, None, None] | None = None
+
+    def step(self, job: Job | None) -> Outcome:
+        """The first step of `job`, or without one the next step of the job in hand."""
+        if job:
+            self.close()
+            self._steps = run_job(job, self._task, self._device, self._team)
+        if self._steps is None:
+            raise RuntimeError("the job in hand was lost when its process was restarted")
+        outcome = next(self._steps)
+        if outcome.last:
+            self.close()
+        return outcome
+
+    def close(self) -> None:
+        if self._steps:
+            self._steps.close()
+            ops.release(self._device)
+        self._steps = None
+
+
+def run_job(
+    job: Job, task: Task, device: str, group: ProcessGroup | None = None
+) -> Generator[Outcome, None, None]:
+    from tuner.evaluation.trial import run_trial
+
+    started, deadline = time.time(), None
+    if job.deadline is not None and job.share is not None:
+        deadline = min(job.deadline, started + job.share)
+    try:
+        model, ctx = job.prepared(device, group)
+        machine.check_memory(type(model).__name__, model, Shape.of(task.split.train), job.memory)
+        if job.number == BASELINE:  # which lacks some metrics, such as sparsity
+            given = tuple(name for name in task.metrics if not Space.of(job.source).lacks([name]))
+            task = task if given == task.metrics else replace(task, metrics=given)
+        batches = run_trial(
+            model,
+            task,
+            ctx,
+            evaluations=job.evaluations,
+            strengths=job.strengths,
+            deadline=deadline,
+            goal=job.goal,
+            current_front=job.current_front,
+        )
+        points: list[Point] = []
+        with closing(batches):
+            for points in batches:
+                last = points[0].epoch >= model.last_epoch
+                yield Outcome(started, time.time() - started, tuple(points), last=last)
+                if last:
+                    return
+        if not points:
+            raise RuntimeError("the model's fit yielded no scorer")
+        error, crowded = "", False
+    except Exception as raised:
+        error, crowded = traceback.format_exc(), device != "cpu" and ops.is_out_of_memory(raised)
+    yield Outcome(started, time.time() - started, error=error, out_of_gpu_memory=crowded)

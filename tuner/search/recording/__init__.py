@@ -1,0 +1,1 @@
+"""Writing the journal and the run folder, and mirroring them to MLflow."""

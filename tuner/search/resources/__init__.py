@@ -1,0 +1,1 @@
+"""How much memory trials need, and which of them may run together."""

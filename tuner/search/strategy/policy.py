@@ -1,0 +1,111 @@
+"""All that a search learns from its trials: what to try next, and what to stop early."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tuner.results import front
+from tuner.results.point import Point, Row, Trial
+from tuner.results.result import Result
+from tuner.search.job import Job
+from tuner.search.plan import Plan
+from tuner.search.strategy import cost
+from tuner.search.strategy.bandit import ModelBandit
+from tuner.search.strategy.halving import Halving
+from tuner.search.strategy.sampling import Observation, Proposal, Proposer, Turns
+from tuner_models.base import Model, Shape
+
+FRONT_SENT = 400  # points of the front that travel with a job
+
+
+class Policy:
+    def __init__(self, plan: Plan, begun: int) -> None:
+        settings = plan.settings
+        self._plan, self._shape = plan, Shape.of(plan.task.split.train)
+        seed = settings.seed + (begun << 32)  # or a resumed run would repeat its first draws
+        turns = _turns(plan)
+        self.proposer = Proposer(
+            plan.spaces, plan.goal.directions, settings.sampler, seed, turns, plan.fits
+        )
+        self._weighs_models = turns == "seconds" and not plan.fair and len(plan.spaces) > 1
+        self._bandit, self._halving = ModelBandit(plan.goal), Halving(self._shape)
+        self._own_fronts: dict[str, tuple[Row, ...]] = {}
+        self._trained: dict[int, Model] = {}  # the running trials that halving may stop
+        self._seconds = self._estimated = 0.0
+        # With only time to count, costly models wait, unless they were asked for by name.
+        waits = plan.budget.seconds and not (plan.budget.trials or settings.models or plan.fair)
+        self._entry = {
+            space.name: cost.of_first_trial(space.build(space.defaults()), self._shape)
+            for space in (plan.spaces if waits else ())
+        }
+
+    def propose(self) -> Proposal:
+        weights = self._bandit.weights() if self._weighs_models else {}
+        # Estimates are for one core, and a GPU is far quicker.
+        pace = min(1, self._seconds / self._estimated) if self._estimated else 1
+        entry = {name: pace * seconds for name, seconds in self._entry.items()}
+        return self.proposer.propose(weights, entry)
+
+    def brief(self, job: Job, proposal: Proposal, result: Result) -> Job:
+        """The job with the front that it has to beat, and the epochs at which it will be judged."""
+        rows = self._current_front(proposal.space.name, result)
+        step = len(rows) // FRONT_SENT + 1
+        current_front = front.matrix(
+            result.goal, (row.point for row in rows[job.number % step :: step])
+        )
+        job = replace(job, goal=result.goal, current_front=current_front)
+        epochs = self._admit(job.number, proposal)
+        return replace(job, evaluations=epochs) if epochs else job
+
+    def goes_on(self, number: int, points: Sequence[Point], result: Result) -> bool:
+        """Whether a trial with these points so far should keep training."""
+        model = self._trained.get(number)
+        return not model or self._halving.goes_on(result.goal, number, model, points)
+
+    def recall(self, trial: Trial, proposal: Proposal, result: Result) -> None:
+        """Put a trial of an earlier run of the command back on the rungs that it reached."""
+        if self._admit(trial.number, proposal):
+            epochs = np.array([point.epoch for point in trial.points])
+            for end in np.searchsorted(epochs, np.unique(epochs), "right"):
+                self.goes_on(trial.number, trial.points[:end], result)
+
+    def observe(self, trial: Trial, proposal: Proposal, before: Result) -> Observation | None:
+        """Learn from a finished trial. Returns what Optuna was told."""
+        goal, observed = before.goal, None
+        if trial.points:
+            current_front = self._current_front(trial.model, before)
+            values = front.point_to_observe(goal, current_front, trial.points).val
+            observed = Observation(
+                [values[name] for name in goal.objectives],
+                {str(each): each.shortfall(values) for each in goal.constraints},
+            )
+            if self._plan.fair:
+                self._own_fronts[trial.model] = front.extended(goal, current_front, trial)
+        model = proposal.model
+        estimated = cost.of_trial(model, trial, self._shape) if model else 0.0
+        self._seconds, self._estimated = self._seconds + trial.seconds, self._estimated + estimated
+        # Without a time budget a serial search must repeat, so the clock has no say.
+        charged = trial.seconds if self._plan.budget.seconds else estimated
+        self.proposer.observe(proposal, observed, charged)
+        if self._weighs_models:
+            self._bandit.observe(goal, trial, charged)
+        self._trained.pop(trial.number, None)
+        return observed
+
+    def _current_front(self, model: str, result: Result) -> tuple[Row, ...]:
+        return self._own_fronts.get(model, ()) if self._plan.fair else result.front
+
+    def _admit(self, number: int, proposal: Proposal) -> tuple[int, ...]:
+        settings = self._plan.settings
+        if settings.halving and proposal.space.trained and (model := proposal.model):
+            self._trained[number] = model
+            return self._halving.admit(number, model, settings.evaluations)
+        return ()
+
+
+def _turns(plan: Plan) -> Turns:
+    if plan.fair:
+        return "seconds" if plan.budget.seconds else "trials"
+    by_sampler: dict[str, Turns] = {"grid": "trials", "random": "chance"}
+    return by_sampler.get(plan.settings.sampler, "seconds")

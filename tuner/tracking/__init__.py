@@ -1,0 +1,1 @@
+"""The MLflow store, and a run as it appears there."""
