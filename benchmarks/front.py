@@ -1,7 +1,7 @@
 """Hypervolume against wall time: the default search beside a stock recipe and plain TPE.
 
     python -m benchmarks.front run --data DIR ARM...    # writes benchmarks/fronts/*.csv
-    python -m benchmarks.front show                     # the tables, and docs/hypervolume.png
+    python -m benchmarks.front show                     # the tables, and their plot in docs/
 
 Each search is pinned to one core, and as many run side by side as there are cores.
 """

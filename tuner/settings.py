@@ -161,7 +161,7 @@ class SearchSettings(EvaluationSettings):
     require: Repeated = Field((), description="A constraint: 'aplt>=0.3'. Repeatable.")
     models: Names = Field(
         (),
-        description="Names or file.py:Name. By default all that give the metrics and fit in memory.",
+        description="Names or file.py:Name. By default all that suit the metrics and memory.",
     )
     rerankers: Names = Field(("bonus",), description="bonus, file.py:Name or several; or none.")
     set: Assignments = Field(

@@ -9,6 +9,7 @@ from tuner.results.goal import Goal
 from tuner_metrics import pareto
 from tuner_models import model_class
 from tuner_models.base import Context
+from tuner_models.rerank.bonus import Bonus
 
 EASE = model_class("ease")()
 
@@ -46,23 +47,27 @@ def test_strengths_close_in_on_a_constraint(split):
 
 def test_strengths_by_group_close_the_gap_and_are_reproduced(split, tmp_path):
     goal, points = curve(split, "ndcg,aplt,umad")
-    plain, levelled = points[0], [point for point in points if point.group_strengths]
+    plain, levelled = points[0], [point for point in points if point.reranking["strength_group"]]
     useful = [point for point in levelled if point.val["ndcg"] > 0.6 * plain.val["ndcg"]]
     best = min(useful, key=lambda point: point.val["umad"])
     assert len(points) <= 24 and best.val["umad"] < plain.val["umad"] / 2
     groups = [value for name, value in best.val.items() if name.startswith("ndcg_group")]
-    assert min(groups) == best.val["worst_ndcg"] and len(groups) == len(best.group_strengths)
+    assert min(groups) == best.val["worst_ndcg"] and len(groups) == len(
+        best.reranking["strength_group"]
+    )
 
     task = Task(split, tuple(goal.metrics))
 
     def lists(**strengths):
         recs = tmp_path / "recs.tsv"
-        point = fit_once(EASE, task, Context(), pick_epoch=False, recs=recs, **strengths)
+        point = fit_once(
+            EASE, task, Context(), pick_epoch=False, recs=recs, reranker=Bonus(**strengths)
+        )
         return point, read_recs(recs, split, 20)[0]
 
-    again, mixed = lists(**best.reranking._asdict())
+    again, mixed = lists(**best.reranking)
     assert again.val["umad"] == pytest.approx(best.val["umad"])
-    for group, strength in enumerate(best.group_strengths):
+    for group, strength in enumerate(best.reranking["strength_group"]):
         members = task.groups == group
         assert (mixed[members] == lists(strength=strength)[1][members]).all()
 

@@ -52,7 +52,9 @@ def test_a_point_is_reproduced_by_its_strength_and_by_its_lists(split, tmp_path)
     task = Task(split, ("ndcg", "aplt", "recall@5"))
     (points,) = run_trial(EASE, task, Context())
     point, recs = points[4], tmp_path / "recs.tsv"
-    again = fit_once(EASE, task, Context(), pick_epoch=False, strength=point.strength, recs=recs)
+    again = fit_once(
+        EASE, task, Context(), pick_epoch=False, reranker=task.reranker_of(point), recs=recs
+    )
     listed = evaluate_lists(task, *read_recs(recs, split, 20), "test")
     for name, value in listed.items():
         assert point.test[name] == pytest.approx(value, rel=1e-5), name

@@ -67,7 +67,9 @@ def test_each_groups_own_strength_and_the_audit_protocol(tuner, runs, data):
     flags = {"models": "ease", "trials": 1, "protocol": "audit", "objectives": "umad,ndcg,aplt"}
     run = runs("fair", data=data, **flags)
     (trial,) = open_run(run).result.trials
-    index = max(at for at, p in enumerate(trial.points) if len(set(p.group_strengths)) > 1)
+    index = max(
+        at for at, p in enumerate(trial.points) if len(set(p.reranking["strength_group"])) > 1
+    )
     about = exported(tuner, run, "--trial", 0, "--point", index)
     assert_reproduces(tuner, run, data, about, "--protocol", "audit")
 
@@ -195,12 +197,13 @@ def test_moved_data_is_named_and_other_data_refused(tuner, runs, data, tmp_path)
 
 
 def test_a_point_that_does_not_reproduce_says_so(tuner, run, monkeypatch):
+    from tuner.evaluation.trial import retrain
     from tuner_models.classic.popularity import Popularity
 
-    def other(model, task, ctx, epoch):
-        return next(Popularity().fit(task.split.train, ctx))
+    def other(model, *rest):
+        return retrain(Popularity(), *rest)
 
-    monkeypatch.setattr("tuner.export.contents.scorer_at", other)
+    monkeypatch.setattr("tuner.export.contents.retrain", other)
     status, output, errors = tuner("export", run, "--out", "model")
     assert status == 0 and "does not reproduce" in errors and "reproduces" not in output
     assert load("model").about["reproduced"] is False
@@ -210,7 +213,7 @@ def test_a_failed_export_leaves_nothing(tuner, run, monkeypatch):
     def diverge(*_):
         raise FloatingPointError("it diverged")
 
-    monkeypatch.setattr("tuner.export.contents.scorer_at", diverge)
+    monkeypatch.setattr("tuner.export.contents.retrain", diverge)
     assert tuner("export", run, "--out", "model")[0] == 1
     assert not Path("model").exists()
 
@@ -305,4 +308,4 @@ def test_an_export_that_lacks_a_key_is_refused_or_does_not_need_it(tuner, run):
             refused.add(key)
         else:
             assert Path("lists.tsv").read_text() == Path("whole.tsv").read_text()
-    assert {"k", "data", "flat"} <= refused < about.keys()
+    assert {"k", "data", "reranking"} <= refused < about.keys()

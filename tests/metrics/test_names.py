@@ -38,6 +38,6 @@ def test_the_name_table_imports_nothing_heavy():
 
 
 def test_the_manual_lists_every_metric_with_its_direction():
-    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text(encoding="utf-8")
     for name, metric in METRICS.items():
         assert f"| `{name}` | {'higher' if metric.maximise else 'lower'} |" in manual

@@ -26,6 +26,6 @@ class TestEveryModel(Contract):
 class TestTheExampleInTheDocs(Contract):
     @pytest.fixture
     def model(self, tmp_path):
-        page = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+        page = (Path(__file__).parents[2] / "docs/reference/models.md").read_text(encoding="utf-8")
         (tmp_path / "mine.py").write_text(page.split("```python")[1].split("```")[0])
         return load(f"{tmp_path / 'mine.py'}:LastLayer")(epochs=12, batch=150)

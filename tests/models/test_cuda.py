@@ -16,7 +16,7 @@ TRAINED = [name for name in MODELS if "epochs" in model_class(name).model_fields
 
 
 @pytest.mark.parametrize("name", TRAINED)
-def test_an_epoch_never_waits_for_the_card(name, cuda):
+def test_an_epoch_never_waits_for_the_gpu(name, cuda):
     fit = model_class(name)(epochs=12, batch=30).fit(planted()[0], Context(cuda))
     for _ in range(3):  # set-up and capture
         next(fit)

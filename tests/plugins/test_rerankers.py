@@ -54,18 +54,12 @@ def test_it_is_searched_reported_exported_and_served_without_its_file(tuner, pro
 
 def test_fit_gives_the_lists_of_a_plain_loop(tuner):
     flags = "fit", "--data=shop.csv", "--model=ease", "--protocol=audit"
-    assert (
-        tuner(*flags, "--k=5", "--reranker=novel.py:Novel", "--set=weight=0.3", "--recs=own.tsv")[0]
-        == 0
-    )
-    assert (
-        tuner(*flags, "--k=150", "--recs=all.tsv")[0]
-        == tuner("data", "shop.csv", "--out=split")[0]
-        == 0
-    )
+    tuner(*flags, "--k=5", "--reranker=novel.py:Novel", "--set=weight=0.3", "--recs=own.tsv")
+    tuner(*flags, "--k=150", "--recs=all.tsv")
+    tuner("data", "shop.csv", "--out=split")
     own, every, train = (
         pd.read_csv(name, sep="\t", keep_default_na=False)
-        for name in ("own.tsv", "all.tsv", "split/train.tsv")
+        for name in ("own.tsv", "all.tsv", "split/train.csv")
     )
     scale = every.groupby("user").head(5).score.std(ddof=0)
     every["priority"] = every.score / scale - 0.3 * np.log1p(

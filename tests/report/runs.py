@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from tuner.results.goal import Goal
-from tuner.results.point import BASELINE, Point, Trial
+from tuner.results.point import BASELINE, PLAIN, Point, Trial
 from tuner.results.result import Result
+from tuner.results.space import Space
 from tuner.results.stored import StoredRun
 from tuner.settings import SearchSettings
 
@@ -30,7 +31,8 @@ def point(values, *, tested=True, detailed=True, strength=0.0):
         for end, offset in (("low", -0.01), ("high", 0.03))
         if detailed and name in measured
     }
-    return Point(0, strength, val, test, bounds=bounds)
+    reranker = "bonus" if strength else PLAIN
+    return Point(0, val, test, {}, reranker, {"strength": strength}, bounds)
 
 
 def trial(number, model, points, **params):
@@ -82,6 +84,7 @@ def stored(folder, trials, objectives=NAMES[:2], require=(), *, name="shop", gro
             }
             for each in trials
         },
+        "rerankers": {"bonus": Space.of_rerankers(["bonus"], False)[0].describe()},
         "budget": {"trials": len(trials), "seconds": None},
         "versions": {"python": "3"},
     } | ({"groups": list(groups)} if groups else {})

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.report.runs import NAMES, drawn, point, stored, trial
-from tuner.report import scene as scenes
-from tuner.report import summary
+from tuner.report import selection, summary
 from tuner.report.selection import ReportData
 
 
@@ -54,7 +53,7 @@ def test_test_values_change_nothing_that_is_chosen(tmp_path):
 
 
 def test_thinning_keeps_a_lone_outlier(tmp_path, monkeypatch):
-    monkeypatch.setattr(scenes, "MOST_OTHERS", 40)
+    monkeypatch.setattr(selection, "MOST_OTHERS", 40)
     far = trial(50, "ease", [point({"ndcg": -3.0, "aplt": 0.1})])
     scene = ReportData({"run": stored(tmp_path, [*drawn(50, 10), far]).result}, 20)
     assert 20 < len(scene.others) <= 40

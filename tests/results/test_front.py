@@ -19,7 +19,7 @@ GOAL = Goal.parse(NAMES[:2], [], 20)
 
 def trial(*rows, number=0, model="toy", params=None):
     values = [dict(zip(NAMES, row, strict=False)) for row in rows]
-    points = tuple(Point(0, float(index), val, val) for index, val in enumerate(values))
+    points = tuple(Point(0, val, val) for val in values)
     return Trial(number, model, params or {}, "complete", 0.0, 1.0, points)
 
 

@@ -46,7 +46,7 @@ def test_default_models_suit_the_objectives_with_closed_forms_first():
     plan = plan_for(objectives="ndcg,sparsity")
     names = [space.name for space in plan.spaces]
     assert set(names) - {"vnn"} == {"ease", "rp3beta", "itemknn", "userknn"}
-    assert any("lightgcn" in note and "no sparsity" in note for note in plan.notes)
+    assert any("lightgcn" in note and "cannot produce sparsity" in note for note in plan.notes)
     trained = [space.trained for space in plan_for().spaces]
     assert trained == sorted(trained) and not trained[0] and trained[-1]
     assert plan_for(objectives="rmse").baseline == "biases"

@@ -3,11 +3,11 @@
 from contextlib import closing
 from pathlib import Path
 
+from tuner.results import journal
 from tuner.results.point import Point
 from tuner.search.execution.runner import run_job
 from tuner.search.job import Outcome
 from tuner.search.plan import prepare
-from tuner.search.recording import journal
 from tuner.search.recording.folder import RunFolder
 from tuner.search.study import Study
 from tuner.settings import SearchSettings, resolve

@@ -67,9 +67,8 @@ def _run_in(
     if not (was_complete := study.complete):
         (folder.path / PAGE).unlink(missing_ok=True)  # it would pass for the report of all trials
         cluster.import_ray(embedded=not plan.settings.cluster)
-        import_module(
-            "tuner.search.execution.scheduler"
-        )  # two threads that import pandas can deadlock
+        # Before the mirror's thread starts, as two threads that import pandas can deadlock.
+        import_module("tuner.search.execution.scheduler")
     mirror = Mirror(folder, plan.started)  # creates MLflow's tables while Ray starts
     try:
         try:

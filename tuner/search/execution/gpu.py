@@ -22,7 +22,7 @@ DEVICE = "cuda"
 
 
 class _GpuProcess:
-    """Each worker has a stream: a thread, and so a stream, on which all of a trial's steps run."""
+    """Each worker has a thread with its own CUDA stream, which runs all of a trial's steps."""
 
     def __init__(self, payload: Payload, gpu: str, device: str) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
@@ -64,8 +64,8 @@ class _GpuProcess:
 class _GpuProcesses:
     """Owns the GPUs' processes, so that they outlive any one worker and end with the driver."""
 
-    def __init__(self, payload: Payload, trials_per_card: int, device: str) -> None:
-        self._payload, self._trials, self._device = ray.put(payload), trials_per_card, device
+    def __init__(self, payload: Payload, trials_per_gpu: int, device: str) -> None:
+        self._payload, self._trials, self._device = ray.put(payload), trials_per_gpu, device
         self._processes: dict[tuple[str, str], Any] = {}
 
     def gpu(self, node: str, gpu: str) -> Any:

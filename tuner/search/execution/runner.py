@@ -21,14 +21,14 @@ class Runner:
     """Runs one job after another, a step at a time, so that the driver can stop one early."""
 
     def __init__(self, task: Task, device: str, group: ProcessGroup | None = None) -> None:
-        self._task, self._device, self._team = task, device, group
+        self._task, self._device, self._group = task, device, group
         self._steps: Generator[Outcome, None, None] | None = None
 
     def step(self, job: Job | None) -> Outcome:
         """The first step of `job`, or without one the next step of the job in hand."""
         if job:
             self.close()
-            self._steps = run_job(job, self._task, self._device, self._team)
+            self._steps = run_job(job, self._task, self._device, self._group)
         if self._steps is None:
             raise RuntimeError("the job in hand was lost when its process was restarted")
         outcome = next(self._steps)
