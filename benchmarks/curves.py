@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 FOLDER = Path(__file__).parent / "fronts"
-PLOT = Path(__file__).parents[1] / "docs/internals/hypervolume.png"
+PLOT = Path(__file__).parents[1] / "docs/hypervolume.png"
 REFERENCE = [0.0, 0.0]  # nDCG and APLT
 LINES = {
     "stock": ("(a) stock recipe", "#8a8f98"),

@@ -57,9 +57,9 @@ def test_fit_gives_the_lists_of_a_plain_loop(tuner):
     tuner(*flags, "--k=5", "--reranker=novel.py:Novel", "--set=weight=0.3", "--recs=own.tsv")
     tuner(*flags, "--k=150", "--recs=all.tsv")
     tuner("data", "shop.csv", "--out=split")
-    own, every, train = (
-        pd.read_csv(name, sep="\t", keep_default_na=False)
-        for name in ("own.tsv", "all.tsv", "split/train.csv")
+    own, every = (pd.read_csv(f"{n}.tsv", sep="\t", keep_default_na=False) for n in ("own", "all"))
+    train = pd.read_csv(
+        "split/train.tsv", sep="\t", names=["user", "item", "rating"], na_filter=False
     )
     scale = every.groupby("user").head(5).score.std(ddof=0)
     every["priority"] = every.score / scale - 0.3 * np.log1p(

@@ -11,7 +11,7 @@ from tuner.errors import InputError
 MAX_FILE_BYTES = 2 * 2**30
 MAX_ROWS = 100_000_000
 LEAVE_ONE_OUT = "leave-one-out"
-RULES = 2  # raised when a correction changes results; tuner/search/corrections.py lists them
+RULES = 2  # raised when a correction changes results; tuner/results/corrections.py lists them
 
 
 class DataOptions(BaseModel):

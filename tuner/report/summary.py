@@ -110,7 +110,7 @@ def outcomes(report: ReportData, part: str) -> dict[str, dict[str, str]]:
     """Each run's headline figures."""
     found = {}
     for run, result in report.results.items():
-        spent = max((mark.spent for mark in result.history), default=0.0)
+        spent = max((each.spent for each in result.history), default=0.0)
         found[run] = {
             "Trials completed": f"{len(result.having('complete')):,}",
             "Search time": duration(round(spent, 1)),
@@ -220,7 +220,7 @@ def ranges(stored: StoredRun) -> dict[str, str]:
     """What was searched and fixed for each model, as `--set` reads it."""
     return {
         space.name: "  ".join(
-            [f"{key}={spell(mark)}" for key, mark in space.searched.items()]
+            [f"{key}={spell(domain)}" for key, domain in space.searched.items()]
             + [f"{key}={value}" for key, value in space.fixed.items()]
         )
         or "no hyperparameters"
