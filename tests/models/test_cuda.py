@@ -49,3 +49,15 @@ def test_trials_that_share_a_card_give_the_points_of_the_cpu(metrics, cuda):
         for point, same in zip(shared, expected, strict=True):
             for name in metrics:
                 assert point.val[name] == pytest.approx(same.val[name], abs=0.005), (model, name)
+
+
+def test_a_running_trial_keeps_its_stream_to_itself_however_many_come_and_go(cuda):
+    def own():
+        ops.use_own_stream(cuda)
+        return torch.cuda.current_stream()
+
+    with ThreadPoolExecutor(1) as lasting:
+        kept = lasting.submit(own).result()
+        for _ in range(70):
+            with ThreadPoolExecutor(1) as brief:
+                assert brief.submit(own).result() not in (kept, torch.cuda.default_stream())

@@ -5,3 +5,4 @@ GOLDEN = 0x9E3779B97F4A7C15
 MIX = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 
 SHORTEST = 1e-12  # a shorter row is not stretched to unit length
+STREAMS = 32  # that torch has for each GPU, and hands out in rotation

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib import import_module
@@ -12,7 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_first_use = threading.Lock()
+from tuner_models.ops.constants import STREAMS
+
+_choosing = threading.Lock()
+_owners: dict[torch.cuda.Stream, threading.Thread] = {}
 
 
 def dense(array: np.ndarray, device: str | torch.device) -> Tensor:
@@ -64,7 +68,16 @@ def use_own_stream(device: str) -> None:
     """From now on, let this thread's kernels run beside those of other threads."""
     on_gpu = torch.device(device).type == "cuda"
     if on_gpu and torch.cuda.current_stream(device) == torch.cuda.default_stream(device):
-        with _first_use:
-            torch.cuda.set_stream(torch.cuda.Stream(device))
+        with _choosing:
+            torch.cuda.set_stream(_claim(torch.cuda.Stream(device) for _ in range(STREAMS)))
             # torch loads its CUDA linear algebra on first use, and fails if two threads race to.
             torch.linalg.inv(torch.eye(1, device=device))
+
+
+def _claim(streams: Iterable[torch.cuda.Stream]) -> torch.cuda.Stream:
+    """The first that no live thread owns. Two on one stream would capture each other's kernels."""
+    for stream in streams:
+        if stream not in _owners or not _owners[stream].is_alive():
+            _owners[stream] = threading.current_thread()
+            return stream
+    raise RuntimeError(f"at most {STREAMS} trials can share a GPU, and so many are running")

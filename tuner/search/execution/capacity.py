@@ -14,6 +14,7 @@ from tuner.errors import InputError
 from tuner.results.budget import count
 from tuner.search.resources.memory import Memory
 from tuner.settings import SearchSettings
+from tuner_models.ops.constants import STREAMS
 
 GPU_SHARE = 0.25
 LOOK_AGAIN = 2.0  # seconds between counts of the cluster's nodes
@@ -59,6 +60,7 @@ class Capacity:
         if gpus is None:
             any_gpu = any(node.get("GPU") for node in (*live, *(node for node, _ in launchable)))
             gpus = GPU_SHARE if any_gpu and settings.ranks == 1 else 0
+        gpus = gpus and max(gpus, 1 / STREAMS)
         ranks = max(settings.ranks, int(gpus))
         self.demand = Demand(settings.cpus_per_trial, min(gpus, 1), ranks)
         self._ceiling = sum(self.demand.fits(node) * most for node, most in launchable)

@@ -6,17 +6,19 @@ Processes that share a GPU take turns, whereas streams of one process overlap.
 
 import os
 import threading
-import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+import psutil
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tuner.search.execution.runner import Runner
 from tuner.search.job import Job, Outcome, Payload
 from tuner_models import ops
+from tuner_models.ops.constants import STREAMS
 
 DEVICE = "cuda"
 
@@ -29,25 +31,33 @@ class _GpuProcess:
         import_module("tuner.evaluation.trial")  # and so torch, before threads race to import it
         self._task, self._device, self._used = payload.unpack(), device, False
         self._probing = threading.Lock()
-        self._streams: dict[str, tuple[ThreadPoolExecutor, Runner]] = {}
+        self._streams: dict[int, tuple[ThreadPoolExecutor, Runner]] = {}  # by the worker's pid
 
     def fault(self) -> str:
         with self._probing:
             return ops.fault(self._device)
 
-    def step(self, stream: str, job: Job | None) -> Outcome:
-        if stream not in self._streams:
-            self._streams[stream] = ThreadPoolExecutor(1), Runner(self._task, self._device)
-        thread, runner = self._streams[stream]
+    def step(self, worker: int, job: Job | None) -> Outcome:
+        if worker not in self._streams:
+            self._streams[worker] = ThreadPoolExecutor(1), Runner(self._task, self._device)
+        thread, runner = self._streams[worker]
         if job:
+            self._drop_orphans()
             thread.submit(self._check).result()
         return thread.submit(runner.step, job).result()
 
-    def close(self, stream: str) -> None:
-        if stream in self._streams:
-            thread, runner = self._streams.pop(stream)
-            thread.submit(runner.close)
-            thread.shutdown()
+    def close(self, worker: int) -> None:
+        if worker in self._streams:
+            thread, runner = self._streams[worker]
+            thread.submit(runner.close).result()
+
+    def _drop_orphans(self) -> None:
+        """A killed worker's trial would keep its stream and its GPU memory for ever."""
+        for worker in list(self._streams):
+            if not psutil.pid_exists(worker) and (orphan := self._streams.pop(worker, None)):
+                thread, runner = orphan
+                thread.submit(runner.close)
+                thread.shutdown(wait=False)
 
     def _check(self) -> None:
         try:
@@ -64,8 +74,8 @@ class _GpuProcess:
 class _GpuProcesses:
     """Owns the GPUs' processes, so that they outlive any one worker and end with the driver."""
 
-    def __init__(self, payload: Payload, trials_per_gpu: int, device: str) -> None:
-        self._payload, self._trials, self._device = ray.put(payload), trials_per_gpu, device
+    def __init__(self, payload: Payload, device: str) -> None:
+        self._payload, self._device = ray.put(payload), device
         self._processes: dict[tuple[str, str], Any] = {}
 
     def gpu(self, node: str, gpu: str) -> Any:
@@ -74,7 +84,7 @@ class _GpuProcesses:
                 ray.remote(_GpuProcess)
                 .options(
                     num_cpus=0,  # the workers that forward to it hold the resources
-                    max_concurrency=self._trials,
+                    max_concurrency=STREAMS,
                     max_restarts=-1,
                     max_task_retries=1,
                     scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
@@ -88,7 +98,7 @@ def start_gpu_processes(payload: Payload, share: float) -> Any:
     """On the driver: what workers need to reach their GPU, when a trial has `share` of one."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
     gpus = ray.remote(_GpuProcesses).options(num_cpus=0, scheduling_strategy=here)
-    return gpus.remote(payload, int(1 / share), DEVICE)
+    return gpus.remote(payload, DEVICE)
 
 
 class GpuStream:
@@ -96,14 +106,16 @@ class GpuStream:
 
     def __init__(self, gpus: Any) -> None:
         node, (gpu,) = ray.get_runtime_context().get_node_id(), ray.get_gpu_ids()
-        self._process, self._name = ray.get(gpus.gpu.remote(node, str(gpu))), uuid.uuid4().hex
+        self._process = ray.get(gpus.gpu.remote(node, str(gpu)))
 
     def fault(self) -> str:
         """Why the GPU cannot be used, if it cannot."""
         return ray.get(self._process.fault.remote())
 
     def step(self, job: Job | None) -> Outcome:
-        return ray.get(self._process.step.remote(self._name, job))
+        return ray.get(self._process.step.remote(os.getpid(), job))
 
     def close(self) -> None:
-        self._process.close.remote(self._name)
+        # Awaited, as the process's threads could otherwise take the next job first, and close that.
+        with suppress(ray.exceptions.RayActorError):
+            ray.get(self._process.close.remote(os.getpid()))
