@@ -1,5 +1,7 @@
 """Triton kernels with the signatures of those in `cpu`. None waits for the GPU during training."""
 
+import os
+
 from tuner_models.ops.cuda.dense import adam, bpr, bpr_backward, draw, drop, unit, unit_backward
 from tuner_models.ops.cuda.products import dense_by_dense, dense_by_sparse, pull, row_totals
 from tuner_models.ops.cuda.reach import distances
@@ -11,3 +13,6 @@ from tuner_models.ops.portable_topk import (
     lay_out_tiers,
     merge,
 )
+
+# The kernels were tuned with fused multiply-adds, which Triton 3.10 turns off unless it finds this.
+os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
