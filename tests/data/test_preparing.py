@@ -31,8 +31,8 @@ def timed(write):
 
 def test_released_fingerprints_stay(write):
     path = write("".join(random_rows(0)))
-    found = [split_of(path).fingerprint, split_of(path, split="80/20", seed=3).fingerprint]
-    assert found == ["2e3024fa0b30609b", "0431c02966c53302"]
+    splits = split_of(path, split="70/10/20"), split_of(path, split="80/20", seed=3, rules=1)
+    assert [each.fingerprint for each in splits] == ["2e3024fa0b30609b", "0431c02966c53302"]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -80,7 +80,7 @@ def test_held_out_pairs_come_later(timed, options):
         assert places == sorted(places)
     if "split" not in options:
         shares = [getattr(split, part).nnz / len(times) for part in PARTS]
-        assert shares == pytest.approx([0.7, 0.1, 0.2], abs=0.02)
+        assert shares == pytest.approx([0.8, 0.1, 0.1], abs=0.02)
 
 
 @pytest.mark.parametrize("split_by", [None, "random"])
@@ -111,8 +111,8 @@ def test_a_list_gives_its_users_order(write):
     assert set(entries(split, "val")) == {("1", "5"), ("2", "5"), ("3", "9")}
 
 
-def test_a_ready_split_gives_its_latest_tenth(write):
-    write("".join(f"u,i{i},{START - i}\n" for i in range(10)), "train.csv")
+def test_a_ready_split_gives_its_latest_quarter(write):
+    write("".join(f"u,i{i},{START - i}\n" for i in range(4)), "train.csv")
     folder = write("u,new\n", "test.csv").parent
     assert set(entries(split_of(folder, split_by="time"), "val")) == {("u", "i0")}
 

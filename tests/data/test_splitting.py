@@ -46,7 +46,7 @@ def test_users_with_few_items_give_their_fair_share(write, size):
     rows = [f"u{user},i{item}\n" for user in range(4000) for item in range(size)]
     split = split_of(write("".join(rows + [f"v,i{item}\n" for item in range(10)])))
     assert np.diff(split.train.indptr).min() >= 1
-    for part, share in zip(PARTS, (0.7, 0.1, 0.2) if size > 1 else (1, 0, 0), strict=True):
+    for part, share in zip(PARTS, (0.8, 0.1, 0.1) if size > 1 else (1, 0, 0), strict=True):
         held = np.asarray(getattr(split, part)[:4000].sum(axis=0)).ravel() / 4000
         assert held[held > 0] == pytest.approx(share, abs=0.03)
         assert held.sum() / size == pytest.approx(share, abs=0.015)
@@ -104,12 +104,13 @@ def test_held_out_rules(write):
     assert "50.0% of test pairs" in notes
 
 
-def test_lists_get_a_tenth_of_train_as_validation(write):
-    lines = (" ".join(map(str, range(user, user + 11 + 10 * user))) for user in range(4))
+def test_validation_from_a_train_file_is_as_large_as_the_usual_test_file(write):
+    lines = (" ".join(map(str, range(user, user + 13 + 12 * user))) for user in range(4))
     write("\n".join(lines), "train.txt")
     folder = write("0 20 21\n1 30 31\n", "test.txt").parent
     split, whole = split_of(folder), split_of(folder, validation=False)
-    assert np.diff(split.val.indptr).tolist() == [1, 2, 3, 4]
+    assert np.diff(split.val.indptr).tolist() == [3, 6, 9, 12]
+    assert np.diff(split_of(folder, split="75/25").val.indptr).tolist() == [4, 8, 12, 16]
     assert entries(whole, "train") == entries(split, "train") | entries(split, "val")
     assert (whole.val.nnz, whole.test.nnz, whole.has_ratings) == (0, 4, False)
 

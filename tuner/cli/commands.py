@@ -19,7 +19,10 @@ from tuner.settings import (
     SearchSettings,
 )
 
-_PREPARING = {"split", "split_by", "min_rating", "k_core", "user_core", "item_core", "out"}
+_PREPARING = {
+    *("split", "split_by", "split_seed", "resplit", "out"),
+    *("min_rating", "k_core", "user_core", "item_core"),
+}
 
 
 def search(settings: SearchSettings, as_json: bool) -> None:
@@ -105,6 +108,8 @@ def data(settings: DataSettings, as_json: bool) -> None:
         if settings.out:
             write_split(loaded.split, settings.out)
             prepared.append(f"Wrote the split to {settings.out}")
+            if loaded.split.mask_validation and loaded.split.val.nnz:
+                prepared.append("For the same test figures from there, add --mask-validation.")
     else:
         facts = describe(settings)
     if as_json:

@@ -1,5 +1,6 @@
 """The distinct user-item pairs of one file, in an order that owes nothing to its rows'."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from tuner.data.columns import INTERACTIONS
 from tuner.data.feedback import drop_non_clicks
+from tuner.data.ids import positions
 from tuner.data.options import LEAVE_ONE_OUT, DataOptions
 from tuner.data.reading import open_table
 from tuner.data.split import disliked
@@ -41,6 +43,27 @@ class Interactions:
         users, user = _in_use(self.users, self.user)
         items, item = _in_use(self.items, self.item)
         return replace(self, users=users, items=items, user=user, item=item)
+
+
+def joined(sets: Sequence[Interactions]) -> Interactions:
+    """The pairs of several files. Of a pair that is in two, the earlier file's row is kept."""
+
+    def gathered(name: str, absent: float) -> np.ndarray | None:
+        found = [(getattr(each, name), len(each)) for each in sets]
+        if all(values is None for values, _ in found):
+            return None
+        return np.concatenate(
+            [np.full(n, absent, np.float32) if x is None else x for x, n in found]
+        )
+
+    users, items = (
+        np.unique(np.concatenate(x)) for x in zip(*((s.users, s.items) for s in sets), strict=True)
+    )
+    user = np.concatenate([positions(each.users, users)[each.user] for each in sets])
+    item = np.concatenate([positions(each.items, items)[each.item] for each in sets])
+    facts = gathered("rating", np.nan), gathered("time", -np.inf), gathered("weight", 1)
+    first = np.unique(user.astype(np.int64) * len(items) + item, return_index=True)[1]
+    return Interactions(users, items, user, item, *facts).where(first)
 
 
 def _in_use(ids: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

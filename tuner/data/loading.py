@@ -10,13 +10,13 @@ import numpy as np
 from tuner.data import demo
 from tuner.data.filters import apply_filters
 from tuner.data.ids import positions, respelt
-from tuner.data.interactions import Interactions, Reading, read_interactions
+from tuner.data.interactions import Interactions, Reading, joined, read_interactions
 from tuner.data.options import LEAVE_ONE_OUT, DataOptions, parse_shares
 from tuner.data.sources import find_files, unread_files
 from tuner.data.split import Split
 from tuner.data.splitting import (
     assemble,
-    hold_out_tenth,
+    hold_out_validation,
     leave_one_out,
     pair_keys,
     reunited,
@@ -26,6 +26,7 @@ from tuner.data.splitting import (
 from tuner.data.times import no_times
 from tuner.errors import InputError
 
+USUAL_SHARE = 0.25  # of the train file of an 80/20 split, to match its test file
 _GENERATED = "generated"
 _PLACEHOLDERS = {"NULL", "null", "None", "NaN", "nan", "NA", "<NA>", "N/A", "n/a", "#N/A", "\\N"}
 _Parts = dict[str, tuple[Interactions, Reading]]
@@ -48,8 +49,12 @@ class Loaded:
 
 def load(options: DataOptions, for_ratings: bool = False) -> Loaded:
     """`for_ratings` keeps dislikes and drops rows without a rating; ranking does the reverse."""
-    loaded = _prepare(*_read(options, options.validation, for_ratings), options)
+    loaded = _prepare(*_read(options, _reads_val(options), for_ratings), options)
     return replace(loaded, split=_filled(loaded.split))
+
+
+def _reads_val(options: DataOptions) -> bool:
+    return options.validation or options.resplit
 
 
 def _filled(split: Split) -> Split:
@@ -69,15 +74,21 @@ def describe(options: DataOptions) -> dict[str, Any]:
 def describe_and_load(options: DataOptions) -> tuple[dict[str, Any], Loaded]:
     """Both, from one reading. Unrated pairs stay NaN, so that they are written as such."""
     name, parts = _read(options, with_val=True)
-    used = {part: each for part, each in parts.items() if options.validation or part != "val"}
+    used = {part: each for part, each in parts.items() if _reads_val(options) or part != "val"}
     return _facts(name, parts, options), _prepare(name, used, options)
 
 
 def _prepare(name: str, parts: _Parts, options: DataOptions) -> Loaded:
     notes = _reading_notes(parts, options)
-    kept = apply_filters({part: pairs for part, (pairs, _) in parts.items()}, options, notes)
-    train, val, test, how = _divide(kept, options)
-    split, counts = assemble(train, val, test, options.seed)
+    sets = {part: pairs for part, (pairs, _) in parts.items()}
+    if options.resplit:
+        sets = {"all": joined(list(sets.values()))}
+    train, val, test, how = _divide(apply_filters(sets, options, notes), options)
+    split, counts = assemble(train, val, test, options.data_seed)
+    # A user is known to have those items, either by then or according to the train file.
+    implied = train.time is not None or sets.keys() == {"train", "test"}
+    masks = implied if options.mask_validation is None else options.mask_validation
+    split = replace(split, mask_validation=masks)
     notes.append(
         f"Split ({how}): {split.train.nnz:,} train, {split.val.nnz:,} validation and "
         f"{split.test.nnz:,} test pairs; {split.train.shape[0]:,} users and "
@@ -130,14 +141,15 @@ def _read(options: DataOptions, with_val: bool, for_ratings: bool = False) -> tu
     if files is None:
         if options.split_by not in (None, "random"):
             raise no_times(options.data)
-        pairs = demo.generate(demo.parse_size(options.data), options.seed)
-        reading = Reading(f"{options.data} (seed {options.seed})", _GENERATED, len(pairs))
+        pairs = demo.generate(demo.parse_size(options.data), options.data_seed)
+        reading = Reading(f"{options.data} (seed {options.data_seed})", _GENERATED, len(pairs))
         return f"{options.data} ({_GENERATED})", {"all": (pairs, reading)}
     parts: _Parts = {}
     for part, path in files.items():
         if part != "val" or with_val:
             # Times are read only from a file that will be cut.
             cut = part == "all" or (part == "train" and options.validation and "val" not in files)
+            cut = cut or options.resplit
             asked = options if cut else options.model_copy(update={"split_by": "random"})
             pairs, reading = read_interactions(path, asked, for_ratings)
             if "train" in parts and options.rules > 1:
@@ -159,31 +171,46 @@ def _divide(
     if "all" in parts:
         pairs, has_val = parts["all"], True
         if options.split == LEAVE_ONE_OUT:
-            train, val, test = leave_one_out(pairs, options.validation, options.seed)
+            train, val, test = leave_one_out(pairs, options.validation, options.data_seed)
         else:
             _, val_share, test_share = parse_shares(options.split)
             shares, has_val = (val_share * options.validation, test_share), val_share > 0
             if at_one_moment:
                 train, val, test = split_at_moments(pairs, *shares)
             else:
-                train, val, test = split_per_user(pairs, *shares, options.seed)
+                train, val, test = split_per_user(pairs, *shares, options.data_seed)
         per_user = (
-            f"per user {'at random' if pairs.time is None else 'by time'}, seed {options.seed}"
+            f"per user {'at random' if pairs.time is None else 'by time'}, seed {options.data_seed}"
         )
         how = f"{options.split} {'of all pairs by time' if at_one_moment else per_user}"
     else:
         train, test = parts["train"], _like_train(parts, "test")
         has_val = "val" in parts
         val = _like_train(parts, "val") if has_val else train.where(np.zeros(len(train), bool))
-        how = "as given" if options.split == DataOptions().split else "as given, not by --split"
+        sizes_val = not has_val and options.split.count("/") == 1
+        unused = options.split != DataOptions().split and options.rules > 1 and not sizes_val
+        how = "as given, not by --split" if unused else "as given"
         if options.split_by and train.time is None:
             how += ", not by --split-by"
     if not options.validation:
         how += ", without validation"
     elif not has_val:
-        how += f", {'a' if train.time is None else 'the latest'} tenth of train as validation"
-        train, val = hold_out_tenth(train, options.seed, at_one_moment)
+        share = _validation_share(options)
+        latest = "" if train.time is None else "the latest "
+        how += f", {latest}{share:.0%} of train as validation"
+        train, val = hold_out_validation(train, share, options.data_seed, at_one_moment)
     return train, val, test, how
+
+
+def _validation_share(options: DataOptions) -> float:
+    """Of train. A user's nDCG grows with their held-out items, so validation is as large as test.
+
+    The test file may change no choice, so its share is that of `--split 90/10`, or the usual fifth.
+    """
+    if options.rules == 1:
+        return 0.1
+    train, val, test = parse_shares("80/20" if options.split == LEAVE_ONE_OUT else options.split)
+    return USUAL_SHARE if val else min(test / train, 0.5)
 
 
 def _like_train(parts: dict[str, Interactions], part: str) -> Interactions:

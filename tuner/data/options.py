@@ -24,13 +24,24 @@ class DataOptions(BaseModel):
         description="A file, a folder with a ready split, a named data set, or demo[:N].",
     )
     split: str = Field(
-        default="70/10/20",
+        default="80/10/10",
         description="Train/validation/test shares of a file, per user, or leave-one-out.",
     )
     split_by: Literal["random", "time", "global-time"] | None = Field(
         default=None,
         description="What to hold out: random (the default for shares), time (each user's latest "
         "items) or global-time (everything after a cut-off date).",
+    )
+    split_seed: int | None = Field(
+        default=None, ge=0, description="Seed of the split alone. By default --seed."
+    )
+    resplit: bool = Field(
+        default=False, description="Join the files of a ready split, and split them afresh."
+    )
+    mask_validation: bool | None = Field(
+        default=None,
+        description="Leave validation items out of the lists for test. By default only in a split "
+        "by time, and where validation is taken out of a train file.",
     )
     min_rating: float | None = Field(
         default=None, allow_inf_nan=False, description="Keep only pairs rated at least this."
@@ -61,6 +72,10 @@ class DataOptions(BaseModel):
     )
     # No flag: a stored run keeps the version that it was made under.
     rules: Annotated[int, "hidden"] = Field(default=RULES, ge=1, le=RULES)
+
+    @property
+    def data_seed(self) -> int:
+        return self.seed if self.split_seed is None else self.split_seed
 
     @property
     def core(self) -> tuple[int, int]:
@@ -106,7 +121,7 @@ class DataOptions(BaseModel):
 
 
 def parse_shares(text: str) -> tuple[float, float, float]:
-    """Train, validation and test as fractions, from `70/10/20`, `0.7/0.1/0.2` or `80/20`."""
+    """Train, validation and test as fractions, from `80/10/10`, `0.8/0.1/0.1` or `80/20`."""
     try:
         shares = [float(share) for share in text.split("/")]
     except ValueError:
@@ -118,7 +133,7 @@ def parse_shares(text: str) -> tuple[float, float, float]:
     if len(shares) != 3 or not whole or min(shares) < 0 or 0 in shares[::2]:
         raise InputError(
             f"--split {text!r} must give train/validation/test or train/test shares that add up "
-            "to 100, with train and test above 0. Try 70/10/20 or leave-one-out; for a temporal "
+            "to 100, with train and test above 0. Try 80/10/10 or leave-one-out; for a temporal "
             "split, add --split-by time."
         )
     return shares[0] / total, shares[1] / total, shares[2] / total

@@ -27,12 +27,13 @@ class Split:
     fingerprint: str
     times: np.ndarray | None = None  # of train's entries, in a split by time
     weights: np.ndarray | None = None  # their numbers of events, if any has several
+    mask_validation: bool = False  # in the lists for test
 
-    def masks(self, part: str, protocol: str) -> list[csr_array]:
+    def masks(self, part: str) -> list[csr_array]:
         """What lists leave out when scored on "val" or "test", or when "served"."""
         held = {
             "served": [self.val, self.test],
-            "test": [self.val] * (protocol != "audit"),
+            "test": [self.val] * self.mask_validation,
             "val": [],
         }
         return [self.train, *(each[:, : self.train.shape[1]] for each in held[part] if each.nnz)]

@@ -11,7 +11,7 @@ from tuner.data.interactions import Interactions
 from tuner.data.split import Split
 
 # Each use of the seed has its own stream, so that none can shift another.
-_SPLIT_STREAM, _TENTH_STREAM, _CATALOGUE_STREAM = 1, 2, 3
+_SPLIT_STREAM, _VALIDATION_STREAM, _CATALOGUE_STREAM = 1, 2, 3
 
 Parts = tuple[Interactions, Interactions, Interactions]
 
@@ -67,12 +67,12 @@ def split_at_moments(pairs: Interactions, val: float, test: float) -> Parts:
     return train, pairs.where(before_test & ~in_train), pairs.where(~before_test)
 
 
-def hold_out_tenth(
-    train: Interactions, seed: int, at_one_moment: bool
+def hold_out_validation(
+    train: Interactions, share: float, seed: int, at_one_moment: bool
 ) -> tuple[Interactions, Interactions]:
     if at_one_moment:
-        return split_at_moments(train, 0.1, 0.0)[:2]
-    return split_per_user(train, 0.1, 0.0, seed, _TENTH_STREAM)[:2]
+        return split_at_moments(train, share, 0.0)[:2]
+    return split_per_user(train, share, 0.0, seed, _VALIDATION_STREAM)[:2]
 
 
 def _used(ids: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -138,7 +138,7 @@ class Evaluator:
         return ops.Ranker(self._task.tail, self._task.depth, self._device)
 
     def _masks_of(self, part: str) -> list[ops.Sparse]:
-        masks = self._task.split.masks(part, self._task.protocol)
+        masks = self._task.split.masks(part)
         known = self._masks("val") if part != "val" else []  # so that train is copied once
         return known + [ops.Sparse.from_scipy(mask, self._device) for mask in masks[len(known) :]]
 

@@ -38,6 +38,8 @@ def load_task(
     from tuner.data import load, read_groups, read_tail
 
     metrics, names, rules = tuple(dict.fromkeys(metrics)), list[str](), settings.rules
+    if settings.protocol == "audit" and settings.mask_validation is None:
+        settings = settings.model_copy(update={"mask_validation": False})
     loaded = load(settings, any(parse_metric(name).task == "rating" for name in metrics))
     split, notes = loaded.split, loaded.notes
     groups = read_groups(settings.groups, split, notes, names, rules) if settings.groups else None
@@ -121,7 +123,7 @@ def evaluate(
         settings.k,
         loaded.notes,
         length=longest,
-        masked=task.split.masks(part, task.protocol),
+        masked=task.split.masks(part),
         order=settings.order,
     )
     for line in loaded.notes:

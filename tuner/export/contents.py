@@ -68,6 +68,7 @@ def gather(
         "length": task.length,
         "longest": longest,
         "protocol": task.protocol,
+        "mask_validation": split.mask_validation,
         "added_strength": added,
         "ratings": ratings,
         "device": ctx.device,
@@ -96,7 +97,7 @@ def _strength_to_add(
 
 def on_all_data(loaded: Loaded, task: Task, settings: SearchSettings) -> Task:
     """Every pair in train. Users keep their groups, and new ones have one if --groups names it."""
-    whole = loaded.whole(settings.seed)
+    whole = loaded.whole(settings.data_seed)
     groups = np.full(len(whole.users), -1)
     if settings.groups and loaded.late:
         names: list[str] = []

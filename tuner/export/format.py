@@ -6,7 +6,7 @@ import hashlib
 import json
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -39,7 +39,7 @@ class _About(BaseModel, strict=True):
     k: int = Field(ge=1, le=MAX_CUTOFF)
     length: int = Field(ge=1, le=MAX_CUTOFF)
     longest: int = Field(ge=1, le=MAX_CUTOFF)
-    protocol: Literal["default", "audit"]
+    mask_validation: bool
     reranker: str
     reranking: dict[str, Any]
     refit: bool
@@ -87,6 +87,7 @@ def read_about(folder: Path) -> dict[str, Any]:
             bonus = {"strength": strength, "strength_group": by_group, "flat": about["flat"]}
             reranker = "bonus" if strength or by_group else PLAIN
             about |= {"format": 2, "reranker": reranker, "reranking": bonus}
+            about["mask_validation"] = about["protocol"] != "audit"
         if about["format"] == FORMAT:
             _About.model_validate(about)
             return about
@@ -133,6 +134,7 @@ def read(folder: Path) -> Contents:
         items,
         has_ratings=False,
         fingerprint=about["data"]["fingerprint"],
+        mask_validation=about["mask_validation"],
     )
     return Contents(about, load_scorer(folder / SCORER), split, arrays.pop("tail"), arrays)
 

@@ -140,7 +140,7 @@ class Recommender:
 
     def _mask(self, part: str) -> csr_array:
         if part not in self._masks:
-            train, *held = self.split.masks(part, self.about["protocol"])
+            train, *held = self.split.masks(part)
             self._masks[part] = sum(held, train)
         return self._masks[part]
 

@@ -30,7 +30,7 @@ class Shortlist(Scorer):
     ) -> Shortlist:
         """Exact for lists up to `length`, at any bonus and under each part's mask."""
         ranker, width = ops.Ranker(tail, length, device), len(tail)
-        parts = split.masks("served", "default")
+        parts = split.masks("served")
         blocks = []
         for block in ops.user_blocks(len(split.users), width, torch.empty(0, device=device)):
             with torch.no_grad():

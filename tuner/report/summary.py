@@ -156,11 +156,12 @@ def protocol(stored: StoredRun) -> dict[str, str]:
     data, settings = stored.record["data"], stored.record["settings"]
     audit = settings["protocol"] == "audit"
     quartiles = "quartiles of " + ("the sum of train ratings" if audit else "train activity")
+    masked = data.get("mask_validation", not audit)
     fields = DataOptions.model_fields
     chosen = [
         f"--{name.replace('_', '-')} {settings[name]}"
         for name, field in fields.items()
-        if name not in ("data", "seed", "split", "split_by", "rules")
+        if name not in ("data", "seed", "split", "split_by", "rules", "mask_validation")
         and settings.get(name, field.default) != field.default
     ]
     asked = settings["split"] + _HELD_OUT.get(settings.get("split_by"), "")
@@ -175,7 +176,7 @@ def protocol(stored: StoredRun) -> dict[str, str]:
         "Fingerprint": data["fingerprint"],
         "Lists": f"the top {settings['k']} of the whole catalogue",
         "Protocol": f"{settings['protocol']}: validation items are "
-        f"{'not ' * audit}masked at test time",
+        f"{'not ' * (not masked)}masked at test time",
         "User groups": _file(settings["groups"]) or quartiles,
         "Long tail": _file(settings["tail"]) or "all but the popular items that cover 80% of train",
     }

@@ -20,7 +20,10 @@ from tuner.settings import SearchSettings
 
 STUDY = "search"
 # Trials compare only while these settings stay the same.
-LASTING = ("objectives", "require", "metrics", "k", "protocol", "seed", "strengths", "evaluations")
+LASTING = (
+    *("objectives", "require", "metrics", "k", "protocol", "seed", "strengths", "evaluations"),
+    *("rules", "mask_validation"),
+)
 LONGEST_ROW = 2**20  # bytes, of points.csv
 
 
@@ -113,15 +116,15 @@ def lasting(
     settings: SearchSettings, models: Iterable[Space], rerankers: Iterable[Space]
 ) -> dict[str, Any]:
     """The part of a run's identity that its settings.json gives."""
-    found = {name: getattr(settings, name) for name in (*LASTING, "rules")}
+    found = {name: getattr(settings, name) for name in LASTING}
     for key, spaces in ("models", models), ("rerankers", rerankers):
         found[key] = {space.name: space.describe() | {"source": None} for space in spaces}
     return json.loads(json.dumps(found))
 
 
 def _change(name: str, before: Any, now: Any, settings: SearchSettings) -> str:
-    if name in (*LASTING, "rules"):
-        return f"--{name} has changed from {before} to {now}"
+    if name in LASTING:
+        return f"--{name.replace('_', '-')} has changed from {before} to {now}"
     if name in ("models", "rerankers"):
         return f"The {name} or their ranges have changed"
     return f"The content of --{name} {getattr(settings, name) or '(none)'} has changed"

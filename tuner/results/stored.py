@@ -110,7 +110,8 @@ def read_settings(path: Path) -> dict[str, Any]:
             record["settings"] |= {"halving": False, "flat": True}
             record["format"] = 2
         if record["format"] == 2:
-            record["settings"] |= {"rules": 1}
+            masked = record["settings"]["protocol"] != "audit"
+            record["settings"] |= {"rules": 1, "mask_validation": masked}
             (bonus,) = Space.of_rerankers(["bonus"], record["settings"]["flat"])
             record |= {"format": 3, "plugins": {}, "rerankers": {"bonus": bonus.describe()}}
         if record["format"] == FORMAT:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner import machine
+from tuner.data.likeness import differences
 from tuner.errors import InputError
 from tuner.evaluation.single import load_task
 from tuner.evaluation.task import Task
@@ -82,10 +83,10 @@ def prepare(
     if not task.split.val.nnz:
         raise InputError(
             "A search decides on validation, and this split leaves none. "
-            "Give it a share, as in --split 70/10/20, or use more data."
+            "Give it a share, as in --split 80/10/10, or use more data."
         )
     shape = Shape.of(task.split.train)
-    notes = [*loaded.notes, *_tail_cap(task, goal)]
+    notes = [*loaded.notes, *_unlike_parts(task, goal), *_tail_cap(task, goal)]
     grown = {space.name for space in spaces if space.suited(shape) != space}
     spaces = [space.suited(shape) for space in spaces]
     if settings.sampler == "grid":
@@ -188,6 +189,15 @@ def _check_address(address: str) -> None:
         socket.create_connection((match[1], int(match[2])), timeout=5).close()
     except (OSError, UnicodeError) as error:
         raise InputError(f"--address {address} does not answer ({error}). {way_out}") from None
+
+
+def _unlike_parts(task: Task, goal: Goal) -> list[str]:
+    if not (found := differences(task.split, goal.compares_groups)):
+        return []
+    return [
+        f"Validation will not predict test well, as the two are unlike: {'; '.join(found)}. "
+        "For parts that are alike, split afresh with --resplit --split 80/10/10."
+    ]
 
 
 def _tail_cap(task: Task, goal: Goal) -> list[str]:

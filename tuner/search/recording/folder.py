@@ -178,6 +178,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
             "users": train.shape[0],
             "items": train.shape[1],
             "train_pairs": train.nnz,
+            "mask_validation": plan.task.split.mask_validation,
         },
         "groups": plan.task.group_names,
         "models": {space.name: space.describe() for space in plan.spaces},
