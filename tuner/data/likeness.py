@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from tuner.data.split import Split
 from tuner_metrics.population import item_degrees
 
-UNLIKE = 1.25  # a ratio between the two parts
+UNLIKE = 1.15  # a ratio between the two parts
 SIGNIFICANT = 4  # standard errors
 
 
