@@ -1,7 +1,7 @@
 import numpy as np
 
 from tuner.data import DataOptions
-from tuner.data.interactions import read_interactions
+from tuner.data.merging import read_interactions
 
 
 def read(path, **options):

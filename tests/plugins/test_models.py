@@ -138,7 +138,8 @@ def test_a_model_can_read_the_ids_times_and_weights_of_train(tuner):
         for each in task, on_all_data(loaded, task, settings):
             next(training(Reader(), each, Context()))
     by_time, refitted, at_random, _ = seen
-    assert len(refitted) == 30 > len(by_time) and set(by_time) < set(refitted)
-    assert all(weight == rows.count((u, i, time)) > 0 for u, i, time, weight in refitted)
+    assert len(refitted) == 30 > len(by_time)
+    assert all(weight == rows.count((u, i, time)) > 0 for u, i, time, weight in by_time)
     pairs = [row[:2] for row in rows]
+    assert all(weight == pairs.count((u, i)) for u, i, _, weight in refitted)
     assert all((time, weight) == (None, pairs.count((u, i))) for u, i, time, weight in at_random)

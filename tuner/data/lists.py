@@ -8,10 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tuner.data.columns import Schema
+from tuner.data.interactions import pair_keys
 from tuner.data.reading import open_table
 from tuner.data.side_files import match, note
 from tuner.data.split import Split
-from tuner.data.splitting import is_among, pair_keys
+from tuner.data.splitting import is_among
 from tuner.data.table import Table
 from tuner.errors import InputError
 

@@ -10,15 +10,16 @@ import numpy as np
 from tuner.data import demo
 from tuner.data.filters import apply_filters
 from tuner.data.ids import positions, respelt
-from tuner.data.interactions import Interactions, Reading, joined, read_interactions
+from tuner.data.interactions import Interactions, joined, pair_keys
+from tuner.data.merging import Reading, read_interactions
 from tuner.data.options import LEAVE_ONE_OUT, DataOptions, parse_shares
 from tuner.data.sources import find_files, unread_files
 from tuner.data.split import Split
 from tuner.data.splitting import (
     assemble,
+    first_time,
     hold_out_validation,
     leave_one_out,
-    pair_keys,
     reunited,
     split_at_moments,
     split_per_user,
@@ -41,10 +42,17 @@ class Loaded:
     notes: list[str]
     parts: tuple[Interactions, ...]  # train, validation and test, before anything was dropped
     late: bool  # whether some held-out users are not in train
+    test_cut: np.ndarray | float = np.inf  # the time at which test begins, for all or each user
 
     def whole(self, seed: int) -> Split:
         """All of the data as train."""
-        return _filled(reunited(self.split, self.parts, seed))
+        parts = [part.before(np.inf) for part in self.parts]
+        return _filled(reunited(self.split, parts, seed, tested=False))
+
+    def through_validation(self, seed: int) -> Split:
+        """Train and validation as train, with the same test pairs."""
+        parts = [part.before(self.test_cut) for part in self.parts[:2]]
+        return _filled(reunited(self.split, parts, seed, tested=True))
 
 
 def load(options: DataOptions, for_ratings: bool = False) -> Loaded:
@@ -83,7 +91,7 @@ def _prepare(name: str, parts: _Parts, options: DataOptions) -> Loaded:
     sets = {part: pairs for part, (pairs, _) in parts.items()}
     if options.resplit:
         sets = {"all": joined(list(sets.values()))}
-    train, val, test, how = _divide(apply_filters(sets, options, notes), options)
+    train, val, test, test_cut, how = _divide(apply_filters(sets, options, notes), options)
     split, counts = assemble(train, val, test, options.data_seed)
     # A user is known to have those items, either by then or according to the train file.
     implied = train.time is not None or sets.keys() == {"train", "test"}
@@ -104,7 +112,7 @@ def _prepare(name: str, parts: _Parts, options: DataOptions) -> Loaded:
                 f"Check the columns and the split. {' '.join(notes)}"
             )
     late = any(each["unseen_users"] for each in counts.values())
-    return Loaded(split, name, notes, (train, val, test), late)
+    return Loaded(split, name, notes, (train, val, test), late, test_cut)
 
 
 def _facts(name: str, parts: _Parts, options: DataOptions) -> dict[str, Any]:
@@ -166,7 +174,7 @@ def _read(options: DataOptions, with_val: bool, for_ratings: bool = False) -> tu
 
 def _divide(
     parts: dict[str, Interactions], options: DataOptions
-) -> tuple[Interactions, Interactions, Interactions, str]:
+) -> tuple[Interactions, Interactions, Interactions, np.ndarray | float, str]:
     at_one_moment = options.split_by == "global-time"
     if "all" in parts:
         pairs, has_val = parts["all"], True
@@ -179,13 +187,14 @@ def _divide(
                 train, val, test = split_at_moments(pairs, *shares)
             else:
                 train, val, test = split_per_user(pairs, *shares, options.data_seed)
+        cuts = [first_time(at_one_moment, *held) for held in ((val, test), (test,))]
         per_user = (
             f"per user {'at random' if pairs.time is None else 'by time'}, seed {options.data_seed}"
         )
         how = f"{options.split} {'of all pairs by time' if at_one_moment else per_user}"
     else:
         train, test = parts["train"], _like_train(parts, "test")
-        has_val = "val" in parts
+        has_val, cuts = "val" in parts, [np.inf, np.inf]
         val = _like_train(parts, "val") if has_val else train.where(np.zeros(len(train), bool))
         sizes_val = not has_val and options.split.count("/") == 1
         unused = options.split != DataOptions().split and options.rules > 1 and not sizes_val
@@ -199,7 +208,8 @@ def _divide(
         latest = "" if train.time is None else "the latest "
         how += f", {latest}{share:.0%} of train as validation"
         train, val = hold_out_validation(train, share, options.data_seed, at_one_moment)
-    return train, val, test, how
+        cuts[0] = np.minimum(cuts[1], first_time(at_one_moment, val))
+    return train.before(cuts[0]), val, test, cuts[1], how
 
 
 def _validation_share(options: DataOptions) -> float:

@@ -25,8 +25,10 @@ class Split:
     items: np.ndarray
     has_ratings: bool
     fingerprint: str
-    times: np.ndarray | None = None  # of train's entries, in a split by time
-    weights: np.ndarray | None = None  # their numbers of events, if any has several
+    times: np.ndarray | None = None  # of the first event of train's entries, in a split by time
+    weights: np.ndarray | None = (
+        None  # the summed weights of their events in train, unless all are 1
+    )
     mask_validation: bool = False  # in the lists for test
 
     def masks(self, part: str) -> list[csr_array]:

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from tuner.data.ids import positions
-from tuner.data.interactions import Interactions
+from tuner.data.interactions import Interactions, joined, pair_keys
 from tuner.data.split import Split
 
 # Each use of the seed has its own stream, so that none can shift another.
@@ -67,6 +68,17 @@ def split_at_moments(pairs: Interactions, val: float, test: float) -> Parts:
     return train, pairs.where(before_test & ~in_train), pairs.where(~before_test)
 
 
+def first_time(at_one_moment: bool, *parts: Interactions) -> np.ndarray | float:
+    """When `parts` of one file begin, for all users or for each: the cut that precedes them."""
+    timed = [(part.user, part.time) for part in parts if part.time is not None and len(part)]
+    if at_one_moment or not timed:
+        return min((times.min() for _, times in timed), default=np.inf)
+    firsts = np.full(len(parts[0].users), np.inf)
+    for users, times in timed:
+        np.minimum.at(firsts, users, times)
+    return firsts
+
+
 def hold_out_validation(
     train: Interactions, share: float, seed: int, at_one_moment: bool
 ) -> tuple[Interactions, Interactions]:
@@ -104,13 +116,12 @@ def assemble(
         new = _used(part.items, known.item) & (column < 0)
         column[new] = len(items) + np.arange(new.sum())
         items = np.concatenate([items, part.items[new]])
-        values = np.ones(len(known), np.float32) if known.rating is None else known.rating
         rows, columns = row[known.user], column[known.item]
         fresh = np.ones(len(known), bool)
         if part.items is not train.items:  # parts cut from one file cannot overlap
             earlier = np.concatenate([pair_keys(*each[:2]) for each in parts])
             fresh = ~is_among(pair_keys(rows, columns), earlier)
-        parts.append((rows[fresh], columns[fresh], values[fresh]))
+        parts.append((rows[fresh], columns[fresh], _values(known)[fresh]))
         counts[name] = {
             "unseen_users": strangers,
             "unseen_user_pairs": len(part) - len(known),
@@ -120,46 +131,59 @@ def assemble(
     del counts["train"]
     widths = (catalogue, len(items), len(items))
     matrices = [_csr(*part, (len(users), width)) for part, width in zip(parts, widths, strict=True)]
-    fingerprint, facts = _fingerprint(matrices, users, items), [train.time, train.weight]
-    time, weight = (
-        x if x is None else _csr(*parts[0][:2], x, matrices[0].shape).data for x in facts
-    )
-    rated, (first, second, third) = train.rating is not None, matrices
-    return Split(first, second, third, users, items, rated, fingerprint, time, weight), counts
+    first, second, third = matrices
+    fingerprint = _fingerprint(matrices, users, items)
+    facts = _times_and_weights(train, *parts[0][:2], first.shape)
+    split = Split(first, second, third, users, items, train.rating is not None, fingerprint, *facts)
+    return split, counts
 
 
-def reunited(split: Split, parts: Sequence[Interactions], seed: int) -> Split:
-    """All `parts` as train. Users and items that the split lacks follow its own."""
-    users, items, keys = split.users, split.items, []
+def reunited(split: Split, parts: Sequence[Interactions], seed: int, tested: bool) -> Split:
+    """All `parts` as train, and if `tested`, the split's test pairs as test.
+
+    Users that the split lacks follow its own.
+    """
+    users, items = split.users, split.items[: split.train.shape[1] if tested else None]
     for part in map(Interactions.compact, parts):
-        users = np.concatenate([users, part.users[positions(part.users, users) < 0]])
-        items = np.concatenate([items, part.items[positions(part.items, items) < 0]])
-        keys.append(
-            (positions(part.users, users)[part.user], positions(part.items, items)[part.item])
-        )
-    rows, columns = map(np.concatenate, zip(*keys, strict=True))
+        users, items = _extended(users, part.users), _extended(items, part.items)
     # Equal scores go to the lower index, so the new items must not all come last.
-    place = np.random.default_rng(seed).permutation(len(items)).astype(np.int32)
-    first = np.unique(pair_keys(rows, place[columns]), return_index=True)[1]  # files may overlap
+    items = items[np.random.default_rng(seed).permutation(len(items)).argsort()]
+    if split.times is not None:  # a given file that has no times comes last
+        last = max(part.time.max(initial=-np.inf) for part in parts if part.time is not None)
+        parts = [replace(p, time=np.full(len(p), last)) if p.time is None else p for p in parts]
+    pairs, shape = joined(parts), (len(users), len(items))
+    rows = positions(pairs.users, users)[pairs.user]
+    columns = positions(pairs.items, items)[pairs.item]
+    train, facts = (
+        _csr(rows, columns, _values(pairs), shape),
+        _times_and_weights(pairs, rows, columns, shape),
+    )
+    held = (split.test if tested else csr_array(split.test.shape, dtype=np.float32)).tocoo()
+    items = _extended(items, split.items[np.unique(held.col)])
+    wide = len(users), len(items)
+    test = _csr(held.row, positions(split.items, items)[held.col], held.data, wide)
+    val = csr_array(wide, dtype=np.float32)
+    return Split(train, val, test, users, items, split.has_ratings, split.fingerprint, *facts)
 
-    def joined(name: str, absent: float) -> np.ndarray:
-        found = (
-            np.full(len(p), absent, np.float32) if (x := getattr(p, name)) is None else x
-            for p in parts
-        )
-        return np.concatenate(list(found))[first]
 
-    train = _csr(rows[first], place[columns[first]], joined("rating", 1), (len(users), len(items)))
-    nothing, times = csr_array(train.shape, dtype=np.float32), None
-    if split.times is not None:
-        times = joined("time", split.times.max())  # a given test file has none, and comes last
-    facts = split.has_ratings, split.fingerprint, times, joined("weight", 1)
-    return Split(train, nothing, nothing, users, items[place.argsort()], *facts)
+def _extended(ids: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.concatenate([ids, others[positions(others, ids) < 0]])
 
 
-def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """One integer for each pair."""
-    return (rows.astype(np.int64) << 32) | columns
+def _values(pairs: Interactions) -> np.ndarray:
+    return np.ones(len(pairs), np.float32) if pairs.rating is None else pairs.rating
+
+
+def _times_and_weights(
+    pairs: Interactions, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """In the order of a matrix's entries."""
+    weighted = (pairs.weights != 1).any()
+    if pairs.time is None and not weighted:
+        return None, None
+    order = _csr(rows, columns, np.arange(len(pairs)), shape).data
+    times = None if pairs.time is None else pairs.time[order]
+    return times, pairs.weights[order].astype(np.float32) if weighted else None
 
 
 def is_among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
