@@ -19,7 +19,7 @@ LAUNCH_PARTS = (
     "network-interface",
     "security-group",
     "snapshot",
-    "ref-instances-request",
+    "spot-instances-request",
     "subnet",
     "volume",
 )
@@ -85,10 +85,10 @@ def grant(config: dict[str, Any]) -> str:
     if not iam.get_instance_profile(InstanceProfileName=name)["InstanceProfile"]["Roles"]:
         iam.add_role_to_instance_profile(InstanceProfileName=name, RoleName=name)
 
-    # An account's first ref request needs this role, which the head has no right to create.
+    # An account's first spot request needs this role, which the head has no right to create.
     # IAM answers "invalid input" if it is there already.
     with suppress(exists, iam.exceptions.InvalidInputException):
-        iam.create_service_linked_role(AWSServiceName="ref.amazonaws.com")
+        iam.create_service_linked_role(AWSServiceName="spot.amazonaws.com")
     return name
 
 

@@ -5,7 +5,7 @@ cd ~/.tuner-cluster
 
 PYTHON=3.14.8  # Ray refuses a node whose Python differs from the head's, even in the last number
 
-# uv fetches that Python if the node lacks it. It also installs in parallel, which counts on a ref
+# uv fetches that Python if the node lacks it. It also installs in parallel, which counts on a spot
 # worker: torch with its CUDA libraries is several gigabytes.
 python3 -m pip install --quiet --upgrade --target uv --constraint constraints.txt uv
 uv/bin/uv venv --quiet --allow-existing --python "$PYTHON" .venv

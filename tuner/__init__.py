@@ -13,15 +13,16 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
-class _Search(ModuleType):
-    """`tuner.search` is a subpackage too, and importing that would replace a plain function."""
+class _Command(ModuleType):
+    """`search` and `audit` are subpackages too, and importing one would replace a function."""
 
     def __call__(self, data: Any = "demo", **settings: Any) -> Any:
-        """Search `data`, a path, frame, sparse matrix or graph. Keywords are the flags."""
-        return import_module("tuner.api.run").start(data, **settings)
+        """Run it on `data`, a path, frame, sparse matrix or graph. Keywords are the flags."""
+        command = self.__name__.removeprefix("tuner.")
+        return import_module("tuner.api.run").start(command, data, **settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return import_module, (self.__name__,)  # cloudpickle knows only plain modules
 
 
-import_module("tuner.search").__class__ = _Search
+import_module("tuner.search").__class__ = import_module("tuner.audit").__class__ = _Command

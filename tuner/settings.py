@@ -48,6 +48,10 @@ def _assignments(value: Any, prefix: str = "") -> Any:
     return lines
 
 
+def _named_files(value: Any) -> Any:
+    return [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else _listed(value)
+
+
 def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -80,10 +84,17 @@ def _enough_to_start(text: Any, parse: Callable[[Any], int]) -> int:
 MetricName = Annotated[str, AfterValidator(lambda text: str(parse_metric(text)))]
 Metrics = Annotated[tuple[MetricName, ...], BeforeValidator(_split_commas)]
 Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed), "repeatable"]
+Baselines = Annotated[tuple[str, ...], BeforeValidator(_named_files), "repeatable"]
 Assignments = Annotated[tuple[str, ...], BeforeValidator(_assignments), "repeatable"]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
 Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Bytes = Annotated[ByteSize, WrapValidator(_enough_to_start)]
+Confidence = Annotated[float, Field(ge=0.5, le=0.9999)]
+CONFIDENCE = "How surely a bound on held-out data must hold; 0.5 uses the estimate itself."
+BASELINE = (
+    "Another system's lists to compare with: NAME=FILE, or a folder of val and test. Repeatable."
+)
+REFIT = "Afterwards, fit the front's points on train and validation, and measure them on test."
 MOST_STRENGTHS, MOST_EVALUATIONS = 10_000, 100_000
 FLAT = "Give tail items the same bonus at every position. By default it grows down the list."
 MEMORY = "Memory limit, such as 12GB; on a cluster, for each node. At least 2GB."
@@ -137,6 +148,7 @@ class EvaluateSettings(EvaluationSettings):
         None, description="Rank by rows or by score. By default by a rank column, else by rows."
     )
     part: Literal["test", "val"] = Field("test", description="The part to score: test or val.")
+    baseline: Baselines = Field((), description=BASELINE)
 
 
 class FitSettings(EvaluationSettings):
@@ -158,11 +170,16 @@ class SearchSettings(EvaluationSettings):
     objectives: Annotated[Metrics, AfterValidator(_one_to_four)] = Field(
         ("ndcg", "aplt"), description="1 to 4 metrics, such as ndcg@10,aplt or file.py:name."
     )
-    require: Repeated = Field((), description="A constraint: 'aplt>=0.3'. Repeatable.")
+    require: Repeated = Field(
+        (), description="A constraint: 'aplt>=0.3' or 'ndcg>=0.98*best'. Repeatable."
+    )
+    confidence: Confidence = Field(0.95, description=CONFIDENCE)
+    baseline: Baselines = Field((), description=BASELINE)
     models: Names = Field(
         (),
         description="Names or file.py:Name. By default all that suit the metrics and memory.",
     )
+    equal: bool = Field(False, description="Give every model the same share of the budget.")
     rerankers: Names = Field(("bonus",), description="bonus, file.py:Name or several; or none.")
     set: Assignments = Field(
         (),
@@ -187,6 +204,7 @@ class SearchSettings(EvaluationSettings):
     flat: bool = Field(False, description=FLAT)
     halving: bool = Field(True, description="Stop poor trainings early. On, except for a grid.")
     retrain: int = Field(0, ge=0, le=100, description=RETRAIN)
+    refit: bool | None = Field(None, description=f"{REFIT} By default for a split by time.")
     address: str | None = Field(
         None,
         description="A Ray cluster to join: host:port or auto. By default RAY_ADDRESS.",
@@ -211,7 +229,7 @@ class SearchSettings(EvaluationSettings):
 
     @property
     def device(self) -> str | None:
-        """For training again outside Ray. None leaves the choice to the machine."""
+        """For an export, which trains outside Ray. None leaves the choice to the machine."""
         return "cpu" if self.gpus_per_trial == 0 else None
 
     @property
@@ -231,6 +249,9 @@ class MovedInputs(RunSettings, frozen=True):
     data: str | None = Field(None, description="Where the same data is now, if it has moved.")
     groups: Path | None = Field(None, description="Where the same groups file is now.")
     tail: Path | None = Field(None, description="Where the same tail file is now.")
+    baseline: Annotated[Baselines | None, "repeatable"] = Field(
+        None, description="Where the same lists are now: NAME=FILE."
+    )
 
 
 class ResumeSettings(MovedInputs, frozen=True):
@@ -240,6 +261,7 @@ class ResumeSettings(MovedInputs, frozen=True):
     time: Seconds | None = Field(None, description="A new total time: 90s, 10m, 1h30m.")
     memory: Bytes | None = Field(None, description=MEMORY)
     retrain: int | None = Field(None, ge=0, le=100, description=RETRAIN)
+    refit: bool | None = Field(None, description=REFIT)
 
 
 Folders = Annotated[
@@ -254,6 +276,18 @@ class ReportSettings(BaseModel):
     out: Path | None = Field(
         None, description="A folder for the report. By default the run's own, or comparison/."
     )
+
+
+class CompareSettings(MovedInputs, frozen=True):
+    run: Folders = Field(min_length=1, description="Run folders that share their data and split.")  # type: ignore[assignment]
+    against: str | None = Field(
+        None, description="The model or baseline to test the others against. By default the best."
+    )
+    seeds: int = Field(3, ge=1, le=100, description="How many times to train each chosen point.")
+    metrics: Metrics = Field((), description="Metrics to compare, beside the objectives.")
+    level: float = Field(0.05, gt=0, lt=1, description="The significance level, over all tests.")
+    latex: Path | None = Field(None, description="Write the table to this LaTeX file.")
+    per_user: Path | None = Field(None, description="Write each user's values to this CSV file.")
 
 
 def read_config(path: Path) -> dict[str, Any]:

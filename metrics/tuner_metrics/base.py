@@ -30,6 +30,7 @@ class Metric:
     grouped: bool = False  # whether it needs two user groups
     formula: Formula | None = None
     source: str = ""  # of a plug-in, as file.py:name
+    exposure: bool = False  # whether lists alone decide it, with no held-out item
 
 
 METRICS: dict[str, Metric] = {}
@@ -38,14 +39,19 @@ PLUGINS: dict[str, Metric] = {}
 
 
 def metric(
-    *, maximise: bool, task: Kind = "ranking", accuracy: bool = False, grouped: bool = False
+    *,
+    maximise: bool,
+    task: Kind = "ranking",
+    accuracy: bool = False,
+    grouped: bool = False,
+    exposure: bool = False,
 ) -> Callable[[Formula], Formula]:
     """Make a function a metric of the same name. Its docstring's first line is the summary."""
 
     def register(formula: Formula) -> Formula:
         summary = (getdoc(formula) or "").partition("\n")[0]
         entry = vars(formula)["metric"] = Metric(
-            summary, maximise, task, accuracy, grouped, formula
+            summary, maximise, task, accuracy, grouped, formula, exposure=exposure
         )
         if formula.__module__.startswith(f"{__package__}."):  # so that no plug-in replaces one
             METRICS[formula.__name__.rstrip("_")] = entry
@@ -88,6 +94,15 @@ class MetricSpec:
     @property
     def grouped(self) -> bool:
         return self.metric.grouped
+
+    @property
+    def exposure(self) -> bool:
+        return self.metric.exposure
+
+    @property
+    def held_out(self) -> bool:
+        """Whether its value is an estimate from held-out pairs."""
+        return self.task != "fit" and not self.exposure
 
     def formula(self, task: Kind) -> Formula:
         formula = self.metric.formula

@@ -1,4 +1,4 @@
-"""The same lists with users resampled or groups shuffled, to tell a result from chance.
+"""The same lists with users resampled or put in groups at random, to tell a result from chance.
 
 A metric's own formula, given one of these, returns DRAWS values for each set of lists.
 """
@@ -15,7 +15,8 @@ from tuner_metrics.part import Part
 
 DRAWS = 200
 UNITS = 4096  # more users than this are drawn in that many equal bundles, to bound the work
-SHUFFLED_AT_ONCE = 1 << 22  # labels
+# A group's mean over this many users is normal enough for a larger group's to be scaled from it.
+MOST_DRAWN, DRAWN_IN_ALL = 256, 2048  # users for a group, and for all groups
 LOW, HIGH, NOISE = 0.025, 0.975, 0.95
 
 
@@ -49,29 +50,38 @@ class Resampled(Lists):
         return sums / counts
 
 
-class Shuffled(Lists):
+class RandomGroups(Lists):
     """Groups keep their sizes, and get their users by chance."""
 
     @cached_property
     def group_ndcg(self) -> Tensor:
-        part = self.part
-        values = self.user_ndcg[:, part.group < part.n_groups]
-        sums = []
-        for labels in _shuffles(part).split(max(1, SHUFFLED_AT_ONCE // values.shape[1])):
-            shape = (len(values), *labels.shape)
-            totals = values.new_zeros(*shape[:2], part.n_groups)
-            sums.append(
-                totals.scatter_add_(2, labels.long().expand(shape), values[:, None].expand(shape))
-            )
-        return (torch.cat(sums, 1) / part.group_size).flatten(0, 1)
+        members, weights = _random_members(self.part)
+        values = self.user_ndcg[:, self.part.group < self.part.n_groups]
+        means = values.mean(1)
+        return torch.cat(
+            [
+                ((row - mean)[members] * weights).sum(2) + mean
+                for row, mean in zip(values, means, strict=True)
+            ]
+        )
+
+
+class PerUser(Lists):
+    """A metric that is a mean over users gives their own values, [S, users]."""
+
+    def mean(self, user_values: Tensor) -> Tensor:
+        return user_values
 
 
 @lru_cache(16)
-def _shuffles(part: Part) -> Tensor:
-    """[DRAWS, users who have a group], a byte each."""
-    labels = part.group[part.group < part.n_groups].cpu().numpy().astype(np.uint8)
-    shuffled = np.random.default_rng(0).permuted(np.tile(labels, (DRAWS, 1)), axis=1)
-    return torch.tensor(shuffled, device=part.group.device)
+def _random_members(part: Part) -> tuple[Tensor, Tensor]:
+    """Users, [DRAWS, groups, n], and weights that give their sum a group mean's variance."""
+    sizes = part.group_size[:, None]
+    drawn = sizes.clamp(max=min(MOST_DRAWN, max(4, DRAWN_IN_ALL // len(sizes))))
+    shape = DRAWS, len(sizes), int(drawn.max())
+    members = np.random.default_rng(0).integers(int(sizes.sum()), size=shape)
+    used = torch.arange(shape[2], device=sizes.device) < drawn
+    return torch.tensor(members, device=sizes.device), used / (drawn * sizes).sqrt()
 
 
 def resampled_errors(spec: MetricSpec, errors: Tensor, users: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tuner_metrics.lists import Lists
 
 
-@metric(maximise=True)
+@metric(maximise=True, exposure=True)
 def gini(lists: Lists) -> Tensor:
     """One minus the Gini index of item exposure: 1 when all items are listed equally often."""
     # Two items' counts differ by one for each threshold between them, so no sort is needed.
@@ -22,31 +22,31 @@ def gini(lists: Lists) -> Tensor:
     return 1 - differences / (max(n - 1, 1) * lists.slots)
 
 
-@metric(maximise=True)
+@metric(maximise=True, exposure=True)
 def entropy(lists: Lists) -> Tensor:
     """Shannon entropy, in bits, of the items' shares of all slots."""
     return lists.slots.log2() - lists.histogram @ lists.part.count_log_count / lists.slots
 
 
-@metric(maximise=True)
+@metric(maximise=True, exposure=True)
 def coverage(lists: Lists) -> Tensor:
     """Number of distinct items listed."""
     return lists.part.n_items - lists.histogram[:, 0]
 
 
-@metric(maximise=True)
+@metric(maximise=True, exposure=True)
 def aplt(lists: Lists) -> Tensor:
     """Share of a list that is in the long tail."""
     return lists.mean(lists.user_tail / lists.length)
 
 
-@metric(maximise=True)
+@metric(maximise=True, exposure=True)
 def aclt(lists: Lists) -> Tensor:
     """Number of long-tail items in a list."""
     return lists.mean(lists.user_tail)
 
 
-@metric(maximise=False)
+@metric(maximise=False, exposure=True)
 def arp(lists: Lists) -> Tensor:
     """Mean number of train users of a list's items."""
     return lists.mean(lists.list_sum(lists.part.degree) / lists.length)
@@ -58,7 +58,7 @@ def popreo(lists: Lists) -> Tensor:
     return _relative_gap(lists.hit @ lists.part.pair_sides / lists.part.held_out_sides)
 
 
-@metric(maximise=False)
+@metric(maximise=False, exposure=True)
 def poprsp(lists: Lists) -> Tensor:
     """Relative gap between head and tail in the chance that a candidate item is listed."""
     return _relative_gap(lists.counts.double() @ lists.part.sides / lists.part.candidate_sides)

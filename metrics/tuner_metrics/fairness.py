@@ -37,6 +37,10 @@ def worst_ndcg(lists: Lists) -> Tensor:
 
 def _mean_gap(means: Tensor) -> Tensor:
     """Over all pairs of groups, leaving out groups whose mean is NaN because none has a list."""
-    groups = means.isfinite().sum(1)
-    gaps = (means[:, :, None] - means[:, None, :]).abs().nansum((1, 2))
-    return gaps / (groups * (groups - 1))
+    import torch
+
+    groups, ascending = means.isfinite().sum(1), means.sort(1).values  # NaN comes last
+    below = torch.arange(1, means.shape[1], device=means.device)
+    # A step between neighbours is part of the gap of every pair that it separates.
+    gaps = (ascending.diff(dim=1) * below * (groups[:, None] - below)).nansum(1)
+    return 2 * gaps / (groups * (groups - 1))

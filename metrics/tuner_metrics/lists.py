@@ -1,6 +1,7 @@
 """The intermediates that ranking metrics share, each computed when first needed."""
 
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -21,8 +22,16 @@ class Lists:
 
     def __init__(self, part: Part, cutoff: Cutoff, items: Tensor, scores: Tensor) -> None:
         self.part, self.cutoff, self.k = part, cutoff, cutoff.k
-        self._all_scores = scores
+        self.sets, self._all_scores = len(items), scores
         self._top = self._evaluated(items)
+
+    @classmethod
+    def sharing(cls, lists: "Lists") -> Self:
+        """The same lists with what is known of their users, to be averaged in another way."""
+        view = cls.__new__(cls)
+        vars(view).update(vars(lists))
+        vars(view).pop("group_ndcg", None)
+        return view
 
     @cached_property
     def items(self) -> Tensor:

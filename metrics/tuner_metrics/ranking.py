@@ -1,6 +1,7 @@
 """Measure ranked lists against one held-out part."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from tuner_metrics import METRICS, bootstrap, parse_metric
-from tuner_metrics.base import MOST_GROUPS, MetricSpec
+from tuner_metrics.base import GROUP, MOST_GROUPS, MetricSpec
 from tuner_metrics.lists import PASS_ELEMENTS, Lists
 from tuner_metrics.part import Cutoff, Part
 
@@ -45,11 +46,18 @@ class RankingEvaluator:
         )
 
     def measure(
-        self, items: Tensor, scores: Tensor, names: Iterable[str], details: bool = False
+        self,
+        items: Tensor,
+        scores: Tensor,
+        names: Iterable[str],
+        details: bool = False,
+        drawn: Iterable[str] = (),
     ) -> dict[str, Tensor]:
         """Each named metric as float64 [S], for S sets of lists given as [S, users, K].
 
         An item of -1 is an empty slot, whatever its score. A list holds no item twice.
+        Those that are `drawn` also get `draws_<name>`, [S, DRAWS], if they are means over users.
+        If one compares groups, so does each group's nDCG, and UMAD gets its floor `noise_<name>`.
         """
         specs = {name: parse_metric(name) for name in names}
         formulas = {name: spec.formula("ranking") for name, spec in specs.items()}
@@ -57,41 +65,44 @@ class RankingEvaluator:
             if not self.allows(spec):
                 needs = "two user groups" if self._part.n_users else "users"
                 raise ValueError(f"{name!r} needs {needs} with held-out items.")
+        resampled = [spec for spec in map(parse_metric, drawn) if self.allows(spec)]
 
         def one_pass(*block: Tensor) -> dict[str, Tensor]:
-            at = self._at_cutoffs(Lists, block)
+            at = self._at_cutoffs(block)
             values = {name: formulas[name](at(spec.cutoff)) for name, spec in specs.items()}
-            return values | at(None).details() if details else values
+            return values | (at(None).details() if details else {}) | self._chance(at, resampled)
 
         return self._in_passes(one_pass, items, scores)
 
-    def bounds(self, items: Tensor, scores: Tensor, names: Iterable[str]) -> dict[str, Tensor]:
-        """`low_` and `high_` of each metric that is a mean over users, and `noise_` of UMAD."""
-        specs: dict[str, MetricSpec] = {
-            name: spec
-            for name in names
-            if (spec := parse_metric(name)).name in self.names
-            and not (spec.grouped and self._part.n_groups > MOST_GROUPS)
-        }
+    def per_user(self, items: Tensor, scores: Tensor, names: Iterable[str]) -> dict[str, Tensor]:
+        """[S, users with a held-out item] for each of the named that is a mean over users."""
+        at, found = self._at_cutoffs((items, scores)), {}
+        for spec in filter(self.allows, map(parse_metric, names)):
+            found[str(spec)] = spec.formula("ranking")(bootstrap.PerUser.sharing(at(spec.cutoff)))
+        return {name: values for name, values in found.items() if values.ndim == 2}
 
-        def one_pass(*block: Tensor) -> dict[str, Tensor]:
-            resampled = self._at_cutoffs(bootstrap.Resampled, block)
-            shuffled, found = self._at_cutoffs(bootstrap.Shuffled, block), dict[str, Tensor]()
-            for name, spec in specs.items():
-                formula = spec.formula("ranking")
-                drawn = formula(resampled(spec.cutoff)).view(len(block[0]), -1)
-                if drawn.shape[1] == bootstrap.DRAWS:
-                    found |= {f"{end}_{name}": at for end, at in bootstrap.interval(drawn).items()}
-                if spec.name == "umad":
-                    gaps = formula(shuffled(spec.cutoff)).view(-1, bootstrap.DRAWS)
-                    found[f"noise_{name}"] = gaps.quantile(bootstrap.NOISE, 1)
-            return found
+    def _chance(
+        self, at: Callable[[int | None], Lists], specs: Sequence[MetricSpec]
+    ) -> dict[str, Tensor]:
+        found, few = {}, self._part.n_groups <= MOST_GROUPS
+        resampled = cache(lambda cutoff: bootstrap.Resampled.sharing(at(cutoff)))
+        for spec in specs:
+            if few or not spec.grouped:
+                values = spec.formula("ranking")(resampled(spec.cutoff))
+                if len(values) == bootstrap.DRAWS * at(None).sets:
+                    found[f"draws_{spec}"] = values.view(-1, bootstrap.DRAWS)
+        if grouped := [spec for spec in specs if spec.grouped]:
+            for spec in dict.fromkeys(
+                [MetricSpec("umad"), *(x for x in grouped if x.name == "umad")]
+            ):
+                gaps = spec.formula("ranking")(bootstrap.RandomGroups.sharing(at(spec.cutoff)))
+                found[f"noise_{spec}"] = gaps.view(-1, bootstrap.DRAWS).quantile(bootstrap.NOISE, 1)
+        if grouped and few:
+            by_group = zip(self._part.group_labels, resampled(None).group_ndcg.T, strict=True)
+            found |= {f"draws_{GROUP}{n + 1}": x.reshape(-1, bootstrap.DRAWS) for n, x in by_group}
+        return found
 
-        return self._in_passes(one_pass, items, scores)
-
-    def _at_cutoffs(
-        self, kind: type[Lists], block: tuple[Tensor, ...]
-    ) -> Callable[[int | None], Lists]:
+    def _at_cutoffs(self, block: tuple[Tensor, ...]) -> Callable[[int | None], Lists]:
         """The block's lists at any cut-off, each built once."""
         built: dict[int, Lists] = {}
 
@@ -100,7 +111,7 @@ class RankingEvaluator:
             if k not in self._cutoffs:
                 self._cutoffs[k] = Cutoff(self._part, k)
             if k not in built:
-                built[k] = kind(self._part, self._cutoffs[k], *block)
+                built[k] = Lists(self._part, self._cutoffs[k], *block)
             return built[k]
 
         return at

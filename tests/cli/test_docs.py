@@ -8,15 +8,9 @@ import pytest
 
 from tests.export.runs import shop
 from tests.pages import ROOT, commands
-from tests.search.driving import carry_out
+from tests.search.driving import in_this_process
 from tuner.search.execution import cluster
-from tuner.search.execution.runner import run_job
 from tuner.tracking import store
-
-
-def in_this_process(study, say):
-    while job := study.ask(1):
-        carry_out(study, job, run_job)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +20,7 @@ def test_the_commands_run(page, tuner, monkeypatch):
     for name, value in (store.ENVIRONMENT | store.DEFAULTS).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(cluster, "import_ray", lambda embedded: None)
-    monkeypatch.setattr("tuner.search.run._search", in_this_process)
+    monkeypatch.setattr("tuner.search.run.run_on_workers", in_this_process)
     frame = shop(users=400)
     frame.assign(timestamp=1_700_000_000 + np.arange(len(frame)) % 997).to_csv(
         "ratings.csv", index=False

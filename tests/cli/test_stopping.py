@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.test_docs import in_this_process
 from tests.cli.watching import search, sending, survivors
-from tests.search.driving import DATA, toys
+from tests.search.driving import DATA, in_this_process, toys
 from tuner.search import retrain
 from tuner.search.execution import cluster
 from tuner.search.recording import folder
@@ -43,7 +42,7 @@ def test_a_signal_during_an_import_ends_the_command_quietly(module, number):
     [
         ((folder.RunFolder, "_write"), 1, True),
         ((folder.RunFolder, "_write"), 2, False),
-        ((retrain, "_again"), 1, True),
+        ((retrain.Retraining, "ask"), 1, True),
     ],
     ids=["writing", "writing twice", "retraining"],
 )
@@ -52,7 +51,7 @@ def test_ctrl_c_at_the_end_says_how_to_go_on(tuner, monkeypatch, where, signals,
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "unknown://")
     monkeypatch.setattr(cluster, "import_ray", lambda embedded: None)
-    monkeypatch.setattr("tuner.search.run._search", in_this_process)
+    monkeypatch.setattr("tuner.search.run.run_on_workers", in_this_process)
     usual = getattr(*where)
 
     def signalled(*given):

@@ -29,7 +29,7 @@ def test_a_cpu_head_gets_the_token_and_spot_workers_have_several_gpus(aws):
     assert "~/.ray/auth_token" in aws["uploads"]
     assert worker["resources"]["GPU"] == 4
     assert (worker["min_workers"], worker["max_workers"]) == (0, 4)
-    assert [node.get("InstanceLifecycle") for node in aws["instances"]] == [None, "ref", "ref"]
+    assert [node.get("InstanceLifecycle") for node in aws["instances"]] == [None, "spot", "spot"]
 
 
 def test_ray_down_terminates_every_node(aws):

@@ -61,9 +61,9 @@ def test_a_point_is_reproduced_by_its_strength_and_by_its_lists(split, tmp_path)
         assert point.val[name] == pytest.approx(again.val[name]), name
 
 
-@pytest.mark.parametrize(("protocol", "hidden"), [("default", True), ("audit", False)])
-def test_validation_items_are_masked_at_test_time_by_protocol(split, protocol, hidden, tmp_path):
-    task, recs = Task(split, protocol=protocol), tmp_path / "recs.tsv"
+@pytest.mark.parametrize("hidden", [True, False])
+def test_validation_items_are_masked_at_test_time_if_the_split_says_so(split, hidden, tmp_path):
+    task, recs = Task(replace(split, mask_validation=hidden)), tmp_path / "recs.tsv"
     fit_once(EASE, task, Context(), pick_epoch=False, recs=recs)
     items, _ = read_recs(recs, split, 20)
     users = np.arange(len(items))[:, None]

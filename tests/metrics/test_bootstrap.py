@@ -26,16 +26,18 @@ def case():
     hits = rng.random(USERS) < np.array([0.2, 0.3, 0.5])[groups]
     train, truth = (sparse.csr_array(np.eye(ITEMS)[[item] * USERS]) for item in (5, 0))
     tail = np.arange(ITEMS) % 2.0
-    judge = RankingEvaluator(train, truth, tail=tail, groups=groups, protocol="default", k=1)
+    evaluator = RankingEvaluator(train, truth, tail=tail, groups=groups, protocol="default", k=1)
     items = torch.tensor(np.where(hits, 0, 1)).view(1, -1, 1).repeat(2, 1, 1)
-    return judge, (items, items.float()), hits.astype(float), groups
+    return evaluator, (items, items.float()), hits.astype(float), groups
 
 
 @pytest.mark.parametrize("units", [4096, 500])
 def test_intervals_match_scipy(case, units, monkeypatch):
     monkeypatch.setattr(bootstrap, "UNITS", units)
-    judge, lists, hits, groups = case
-    found = judge.bounds(*lists, ["ndcg", "recall", "aplt", "umad", "worst_ndcg", "gini"])
+    evaluator, lists, hits, groups = case
+    found = evaluator.measure(
+        *lists, [], drawn=["ndcg", "recall", "aplt", "umad", "worst_ndcg", "gini"]
+    )
     by_group = [hits[groups == group] for group in range(3)]
     cases = {
         "ndcg": ([hits], np.mean),
@@ -48,22 +50,22 @@ def test_intervals_match_scipy(case, units, monkeypatch):
         low, high = stats.bootstrap(
             samples, statistic, n_resamples=999, method="percentile", vectorized=False, rng=0
         ).confidence_interval
-        ends = [found[f"{end}_{name}"][1].item() for end in ("low", "high")]
+        ends = [each[1].item() for each in bootstrap.interval(found[f"draws_{name}"]).values()]
         assert ends == pytest.approx([low, high], abs=0.15 * (high - low)), name
-    assert "low_gini" not in found
+    assert "draws_gini" not in found
 
 
 def test_the_noise_floor_matches_scipy(case):
-    judge, lists, hits, groups = case
+    evaluator, lists, hits, groups = case
     by_group = [hits[groups == group] for group in range(3)]
     null = stats.permutation_test(by_group, gap, n_resamples=999, rng=0).null_distribution
-    floor = judge.bounds(*lists, ["umad"])["noise_umad"][1].item()
+    floor = evaluator.measure(*lists, [], drawn=["umad"])["noise_umad"][1].item()
     assert floor == pytest.approx(np.quantile(null, 0.95), rel=0.15)
 
 
 def test_details_give_each_group_and_band(case):
-    judge, lists, hits, groups = case
-    found = {name: each[0].item() for name, each in judge.measure(*lists, [], True).items()}
+    evaluator, lists, hits, groups = case
+    found = {name: each[0].item() for name, each in evaluator.measure(*lists, [], True).items()}
     for group in range(3):
         assert found[f"ndcg_group{group + 1}"] == pytest.approx(hits[groups == group].mean())
     assert [found[f"slots_band{band}"] for band in range(1, 6)] == [0, 0, 0, 0, 1]

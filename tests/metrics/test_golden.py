@@ -50,8 +50,10 @@ def test_saved_lists_score_as_in_elliot(shared, name):
         for row in pd.read_csv(golden / "metrics.tsv", sep="\t").itertuples()
         if row.metric != "MAP"  # Elliot's averages precision over all ranks, hits or not
     }
-    judge = RankingEvaluator(train, test, tail=tail, groups=groups, protocol="audit", k=20)
-    measured = {key: value.item() for key, value in judge.measure(lists, scores, expected).items()}
+    evaluator = RankingEvaluator(train, test, tail=tail, groups=groups, protocol="audit", k=20)
+    measured = {
+        key: value.item() for key, value in evaluator.measure(lists, scores, expected).items()
+    }
     assert len(measured) == 34
     assert measured == pytest.approx(expected, abs=1e-6, rel=0)
 

@@ -40,4 +40,6 @@ def test_the_name_table_imports_nothing_heavy():
 def test_the_manual_lists_every_metric_with_its_direction():
     manual = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text(encoding="utf-8")
     for name, metric in METRICS.items():
-        assert f"| `{name}` | {'higher' if metric.maximise else 'lower'} |" in manual
+        section = next(each for each in manual.split("\n## ") if f"| `{name}` |" in each)
+        better = "higher" if metric.maximise else "lower"
+        assert f"| `{name}` | {better} |" in section or f"{better} is better" in section, name

@@ -38,7 +38,7 @@ def rank(number, folder, device):
 
 
 def test_two_ranks_learn_the_weights_of_one(device, tmp_path):
-    from tests.models.test_team import rank  # by a name that a new process can import
+    from tests.models.test_process_group import rank  # by a name that a new process can import
 
     multiprocessing.spawn(rank, (tmp_path, device), nprocs=2)
     first, second = (torch.load(tmp_path / f"{number}.pt") for number in range(2))

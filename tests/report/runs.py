@@ -67,7 +67,7 @@ def stored(folder, trials, objectives=NAMES[:2], require=(), *, name="shop", gro
     like = next((each.points[0] for each in trials if each.points), point({"ndcg": 0, "aplt": 0}))
     low = {key: 0.04 for key in like.val if key in (*NAMES, "rmse")}
     base = point(low, tested=len(like.test) > 1, detailed=bool(like.bounds))
-    result = result.with_baseline(trial(BASELINE, "popularity", [base]))
+    result = result.with_baselines([trial(BASELINE, "popularity", [base])])
     for each in trials:
         result = result.with_finished(each, each.number + 1.0)
     searched = {"x": {"low": 0.0, "high": 1.0, "log": False}, "y": [0, 1, 2, 3, 4]}

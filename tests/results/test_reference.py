@@ -18,7 +18,7 @@ def trial(number, ndcg, umad):
 
 
 def run(*points):
-    result = Result(GOAL).with_baseline(trial(BASELINE, 0.1, 0.02))
+    result = Result(GOAL).with_baselines([trial(BASELINE, 0.1, 0.02)])
     for number, point in enumerate(points):
         result = result.with_finished(trial(number, *point), number)
     return result

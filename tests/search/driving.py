@@ -18,8 +18,10 @@ DATA = "demo:3000"
 
 def read_journal(path):
     """The baseline and the trials, with all their points. One under way reads as stopped."""
-    baseline, past, _ = journal.contents(path)
-    return baseline, sorted((entry.trial for entry in past), key=lambda trial: trial.number)
+    baselines, past, *_ = journal.contents(path)
+    return next(iter(baselines), None), sorted(
+        (entry.trial for entry in past), key=lambda trial: trial.number
+    )
 
 
 def toys(*names):
@@ -48,6 +50,13 @@ def carry_out(study, job, work):
     for outcome in [steps] if isinstance(steps, Outcome) else steps:
         if not study.tell(job.number, outcome):
             break
+
+
+def in_this_process(jobs, say=None, work=run_job):
+    """Stands in for `run_on_workers`."""
+    while not jobs.over and (job := jobs.ask(slots=1)):
+        carry_out(jobs, job, work)
+    return jobs
 
 
 def drive(plan, folder, work=run_job):

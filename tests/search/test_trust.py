@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from tests.search.driving import drive, plan_for, toys
+from tests.search.driving import drive, in_this_process, plan_for, toys
 from tuner.results.importance import importances
 from tuner.results.point import Point
 from tuner.search.job import Outcome
-from tuner.search.retrain import retrain_front
+from tuner.search.retrain import reseeded, reseeding
 
 
 def two_causes(job, task, device):
@@ -45,7 +45,8 @@ def test_retraining_repeats_each_point_under_other_seeds(tmp_path):
 
     def retrained(first_seed):
         settings = plan.settings.model_copy(update={"seed": first_seed - 1})
-        text = retrain_front(replace(plan, settings=settings), result, lines.append)
+        jobs = in_this_process(reseeding(replace(plan, settings=settings), result))
+        text = reseeded(jobs, result.goal, lines.append)
         rows = list(csv.DictReader(io.StringIO(text)))
         return {
             seed: sorted(float(row["val_ndcg"]) for row in rows if row["seed"] == str(seed))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tuner.api.child import call
-from tuner.errors import InputError
+from tuner.api.commands import call_with_frames
 from tuner.outputs import whole
 from tuner.results import stored
 from tuner.results.columns import frame
@@ -22,22 +22,16 @@ if TYPE_CHECKING:
     from tuner.export.recommender import Recommender
 
 
-def start(data: Any, *, quiet: bool = False, **settings: Any) -> Run:
-    """What calling `tuner.search` does."""
-    from tuner.api import inputs
+def start(command: str, data: Any, *, quiet: bool = False, **settings: Any) -> Run:
+    """What calling `tuner.search` or `tuner.audit` does.
 
-    settings["data"] = data
+    Inputs in memory are saved beside the run, which reads them again to resume or export.
+    """
     beside = Path(settings["out"]).absolute().parent if settings.get("out") else Path("runs")
-    created = []
-    try:
-        for name, table in inputs.frames_of(settings).items():
-            settings[name], new = inputs.save(table, name, beside)
-            created += [settings[name]] * new
-        return Run(Path(call("search", settings, quiet, "tuner.results.journal")["run"]))
-    except InputError:
-        for path in created:  # no run refers to them
-            path.unlink()
-        raise
+    settings["data"] = data
+    return Run(
+        Path(call_with_frames(command, settings, quiet, beside, "tuner.results.journal")["run"])
+    )
 
 
 def open_run(path: str | Path) -> Run:
@@ -56,6 +50,9 @@ class Run:
         self._stored = stored.open_run(self.path)
         self._result = self._stored.result
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def __repr__(self) -> str:
         trials, front = len(self._result.having("complete")), len(self._result.front)
         return f"<Run {self.path}: {trials} complete trials, {front} points on the front>"
@@ -72,7 +69,8 @@ class Run:
 
     @cached_property
     def baseline(self) -> pd.DataFrame:
-        return self._frame(filter(None, [self._result.baseline]))
+        """A row for tuner's own baseline, then one for each `baseline` that was given."""
+        return self._frame(self._result.baselines)
 
     @property
     def hypervolume(self) -> float:
@@ -115,5 +113,4 @@ class Run:
         return Run(self.path)
 
     def _frame(self, rows: Iterable[Row]) -> pd.DataFrame:
-
         return frame(self._result, rows)

@@ -50,7 +50,11 @@ class Findings:
     def of(cls, stored: StoredRun) -> Findings:
         result = stored.result
         baseline = [result.baseline] if result.baseline else []
-        return cls.of_frames(stored.record, frame(result, result.rows()), frame(result, baseline))
+        rows = list(result.rows())
+        points = frame(result, rows).assign(
+            feasible=[not result.goal.violation(x.point) for x in rows]
+        )
+        return cls.of_frames(stored.record, points, frame(result, baseline))
 
     @classmethod
     def of_frames(
@@ -76,10 +80,10 @@ class Findings:
     @property
     def eligible(self) -> pd.DataFrame:
         """The points that meet every constraint."""
-        points = self.points
-        for each in self.constraints:
-            points = points[each.shortfall({each.metric: points[f"val_{each.metric}"]}) <= 0]
-        return points
+        points = self.points[self.points["feasible"]]
+        if self.baseline is None or "val_ndcg" not in self.baseline.dropna():
+            return points
+        return points[points["val_ndcg"] >= self.baseline["val_ndcg"]]
 
     def most_accurate(self) -> pd.DataFrame:
         """Each model's point of best nDCG, whether or not it is eligible."""

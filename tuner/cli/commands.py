@@ -1,15 +1,17 @@
 """What each command does and prints. Each imports its own parts, so that the others start fast."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from tuner.audit.options import AuditSettings
-from tuner.cli.output import complain, say, show, show_json, show_metrics
+from tuner.cli.output import complain, out, plain_table, say, show, show_json, show_metrics
 from tuner.export.lists import write_lists
 from tuner.export.options import ExportSettings, RecommendSettings
 from tuner.results.goal import Constraint
 from tuner.settings import (
+    CompareSettings,
     DataSettings,
     EvaluateSettings,
     FitSettings,
@@ -18,6 +20,8 @@ from tuner.settings import (
     RunSettings,
     SearchSettings,
 )
+from tuner_metrics import parse_metric
+from tuner_metrics.base import GROUP
 
 _PREPARING = {
     *("split", "split_by", "split_seed", "resplit", "out"),
@@ -93,7 +97,51 @@ def evaluate(settings: EvaluateSettings, as_json: bool) -> None:
     """Score any system's lists against a split."""
     from tuner.evaluation import single
 
-    (show_json if as_json else show_metrics)({settings.part: single.evaluate(settings, say)})
+    part, (values, bounds, groups, baselines) = settings.part, single.evaluate(settings, say)
+    if as_json:
+        show_json({part: values, "bounds": bounds, "groups": groups, "baselines": baselines})
+        return
+    titles = [part, "95% interval", *(x for name in baselines for x in (name, "difference, 95%"))]
+    table, rows = plain_table("metric", *titles), {name: name for name in values}
+    rows |= {f"ndcg, {name}": each["key"] for name, each in groups.items()}
+    known = values | {each["key"]: each["ndcg"] for each in groups.values()}
+    for label, key in rows.items():
+        cells = [f"{known[key]:.6g}", _interval(bounds, f"{part}_{key}")]
+        for name, theirs in baselines.items():
+            cells += [
+                f"{theirs[key]:.6g}" if key in theirs else "",
+                _interval(bounds, f"{part}_{key}_vs_{name}"),
+            ]
+        table.add_row(label, *cells)
+    out.print(table)
+    if (floor := bounds.get(f"noise_{part}_umad")) is not None:
+        show(f"A UMAD under {floor:.4f} cannot be told from chance.")
+
+
+def _interval(bounds: dict[str, float], key: str) -> str:
+    return (
+        f"{bounds[f'low_{key}']:.4g} to {bounds[f'high_{key}']:.4g}"
+        if f"low_{key}" in bounds
+        else ""
+    )
+
+
+def compare(settings: CompareSettings, as_json: bool) -> None:
+    """Train each model's chosen point under several seeds, and test their differences."""
+    from tuner.comparison import run, tables
+
+    found = run.compare(settings, say)
+    if as_json:
+        show_json(found)
+        return
+    table = plain_table(*tables.TITLES)
+    for line in tables.lines(found):
+        table.add_row(*line)
+    out.print(table)
+    show(
+        f"On test, with the deviation over seeds. Differences are from {found['against']}, and * "
+        f"marks those that are significant at the level {settings.level:g}."
+    )
 
 
 def data(settings: DataSettings, as_json: bool) -> None:
@@ -142,7 +190,7 @@ def export(settings: ExportSettings, as_json: bool) -> None:
 
     about = build.export(settings, say)
     line = say if as_json else show
-    conditions = [Constraint.parse(each).metric for each in about["conditions"]]
+    conditions = [Constraint.parse(each).measured for each in about["conditions"]]
     names = [name for name in [*about["objectives"], *conditions] if name in about["val"]]
     if not as_json:
         parts = {"recorded val": "val", "recorded test": "test", "as served": "served"}
@@ -161,7 +209,9 @@ def export(settings: ExportSettings, as_json: bool) -> None:
     if about["refit"]:
         line("The recorded values are from before the refit, which leaves no data to measure on.")
     if added := about["added_strength"]:
-        line(f"After the refit, the strength was raised by {added:.3g} to meet the bound on APLT.")
+        line(f"The strength was changed by {added:+.3g}, so that the served lists meet the bounds.")
+    for text in _group_changes(about):
+        line(text)
     for warning in about["warnings"]:
         complain(f"Warning: {warning}")
     folder = shlex.quote(str(settings.out))
@@ -174,6 +224,23 @@ def export(settings: ExportSettings, as_json: bool) -> None:
         line(f"To serve it: mlflow models serve -m {model_uri} --env-manager local")
     if as_json:
         show_json({"export": str(settings.out), **about, "model_uri": model_uri})
+
+
+def _group_changes(about: dict[str, Any]) -> Iterator[str]:
+    """A gap between groups can close merely by serving some of them worse."""
+    named = [*about["objectives"], *(Constraint.parse(x).measured for x in about["conditions"])]
+    own = about["test"] or about["val"]
+    groups = {
+        key: name for n, name in enumerate(about["groups"], 1) if (key := f"{GROUP}{n}") in own
+    }
+    if groups and any(parse_metric(name).grouped for name in named):
+        for system, theirs in about["compared"].items():
+            changes = (
+                f"{name} {own[key] - theirs[key]:+.4f}"
+                for key, name in groups.items()
+                if key in theirs
+            )
+            yield f"Each group's test nDCG, against {system}: {', '.join(changes)}"
 
 
 def recommend(settings: RecommendSettings, as_json: bool) -> None:

@@ -61,7 +61,7 @@ def command(
 def _flag(name: str, field: FieldInfo) -> Any:
     """A flag arrives as text, or None if absent; the settings class parses and checks it."""
     flag, text, default = name.replace("_", "-"), field.description or "", field.default
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         return Annotated[bool | None, typer.Option(f"--{flag}/--no-{flag}", help=text)]
     if not field.is_required() and default not in (None, ()):
         text += f"  [default: {','.join(default) if isinstance(default, tuple) else default}]"

@@ -1,7 +1,9 @@
 """From a scorer to metric values on validation and test, on the trial's device."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import batched, groupby
 
@@ -10,8 +12,10 @@ import torch
 from torch import Tensor
 
 from tuner.evaluation.candidates import find_candidates
-from tuner.evaluation.task import SLOTS_AT_ONCE, Task
-from tuner_metrics import METRICS, bootstrap, rating
+from tuner.evaluation.task import SLOTS_AT_ONCE, Recs, Task
+from tuner.results.point import Point
+from tuner.results.uncertainty import encode
+from tuner_metrics import METRICS, bootstrap, parse_metric, rating
 from tuner_metrics.population import item_degrees, pair_rows
 from tuner_metrics.ranking import RankingEvaluator
 from tuner_models import ops
@@ -20,6 +24,7 @@ from tuner_models.scorers import Scorer
 
 Values = dict[str, float]
 ByPart = dict[str, ops.Candidates]
+ListsByPart = Iterable[tuple[str, RankedLists]]
 PARTS = ("val", "test")
 
 
@@ -28,6 +33,7 @@ class Evaluator:
         self._task, self._device, split = task, device, task.split
         self._truth = {"val": split.val, "test": split.test}
         self._masks, self._ranking = cache(self._masks_of), cache(self._ranking_of)
+        self._systems = cache(self._systems_of)
 
     @classmethod
     def of(cls, task: Task, device: str) -> "Evaluator":
@@ -45,7 +51,7 @@ class Evaluator:
         return {part: found[len(self._masks(part)) - 1] for part in parts}
 
     def lists(
-        self, candidates: ByPart, rerankers: Sequence[Reranker]
+        self, candidates: ByPart, rerankers: Sequence[Reranker], parts: Sequence[str] = PARTS
     ) -> Iterator[tuple[str, RankedLists]]:
         """Each part's lists, for as many re-rankers at a time as memory allows."""
         step = max(1, SLOTS_AT_ONCE // candidates["val"].items[:, 0].numel())
@@ -53,37 +59,79 @@ class Evaluator:
             for some in batched(alike, step):
                 fitted = [(each, each.fit(candidates["val"], self.context)) for each in some]
                 last = None
-                for part, own in candidates.items():
-                    if own is not last:
+                for part in parts:
+                    if (own := candidates[part]) is not last:
                         last, lists = own, some[0].lists(fitted, own, self.context)
                     yield part, lists
 
-    def rank(
-        self, candidates: ByPart, rerankers: Sequence[Reranker], details: bool = False
-    ) -> dict[str, list[Values]]:
-        """For each part, the ranking metrics under each re-ranker."""
-        results: dict[str, list[Values]] = {part: [] for part in candidates}
-        for part, lists in self.lists(candidates, rerankers):
-            results[part] += self.measure(*lists, part, details)
-        return results
+    def given(self, recs: Mapping[str, Recs]) -> Iterator[tuple[str, RankedLists]]:
+        """Another system's lists, in the form of `lists`."""
+        for part, (items, scores) in recs.items():
+            arrays = items, np.zeros(items.shape) if scores is None else scores
+            first, second = (torch.tensor(each, device=self._device)[None] for each in arrays)
+            yield part, (first, second)
 
-    def rank_bounds(self, candidates: ByPart, rerankers: Sequence[Reranker]) -> list[Values]:
-        """Under each re-ranker, the intervals and noise floors of the metrics asked for."""
-        found: dict[str, list[Values]] = {part: [] for part in PARTS}
-        for part, lists in self.lists(candidates, rerankers):
-            bounds = self._ranking(part).bounds(*lists, self._task.metrics)
-            named = {key.replace("_", f"_{part}_", 1): values for key, values in bounds.items()}
-            found[part] += _rows(named, len(lists[0]))
-        return [val | test for val, test in zip(*found.values(), strict=True)]
+    def rank(self, lists: ListsByPart, details: bool = False) -> list[Point]:
+        """A point for each set of lists. `details` adds groups, bands, draws and noise floors."""
+        found: dict[str, list[Point]] = defaultdict(list)
+        for part, (items, scores) in lists:
+            ranking, drawn = self._ranking(part), self._task.resampled
+            asked = [str(spec) for spec in self._task.specs if ranking.allows(spec)]
+            names = list(dict.fromkeys([*ranking.names, *asked]))
+            # Of test, only the noise floors are kept.
+            drawn = [x for x in drawn if details and (part == "val" or parse_metric(x).grouped)]
+            columns = ranking.measure(items, scores, names, details, drawn) if names else {}
+            draws = {name: x.numpy(force=True) for name, x in _take(columns, "draws_").items()}
+            floors = {f"noise_{part}_{name}": x for name, x in _take(columns, "noise_").items()}
+            rows = zip(_rows(columns, len(items)), _rows(floors, len(items)), strict=True)
+            for at, (values, bounds) in enumerate(rows):
+                kept = {name: encode(x[at]) for name, x in draws.items() if part == "val"}
+                both = (values, {}) if part == "val" else ({}, values)
+                found[part].append(Point(0, *both, bounds=bounds, draws=kept))
+        return [
+            replace(first, test=last.test, bounds=first.bounds | last.bounds)
+            for first, last in zip(
+                found["val"] or found["test"], found["test"] or found["val"], strict=True
+            )
+        ]
 
-    def measure(
-        self, items: Tensor, scores: Tensor, part: str, details: bool = False
-    ) -> list[Values]:
-        """Every ranking metric that the part allows, for each of [sets, users, length] lists."""
+    def rank_bounds(self, lists: ListsByPart) -> list[Values]:
+        """For each set of lists, the intervals of the metrics asked for.
+
+        Their differences from each other system get intervals too, paired by user.
+        """
+        found: dict[str, list[Values]] = defaultdict(list)
+        for part, own in lists:
+            columns, ends = self._resampled(part, own), dict[str, Tensor]()
+            for name, drawn in _take(columns, "draws_").items():
+                intervals = {name: bootstrap.interval(drawn)}
+                if (floor := columns.get(f"noise_{name}")) is not None:
+                    # Resampling adds to every gap, so the draws lie above the value itself.
+                    high = intervals[name]["high"] + columns[name] - drawn.nanmean(1)
+                    intervals[name] = {"low": (columns[name] - floor).clamp(min=0), "high": high}
+                for system, theirs in self._systems(part).items():
+                    paired = drawn - theirs[f"draws_{name}"]
+                    intervals[f"{name}_vs_{system}"] = bootstrap.interval(paired)
+                for key, interval in intervals.items():
+                    ends |= {f"{end}_{part}_{key}": x for end, x in interval.items()}
+            found[part] += _rows(ends, len(own[0]))
+        return [dict(ChainMap(*each[::-1])) for each in zip(*found.values(), strict=True)]
+
+    def per_user(self, lists: RankedLists, part: str) -> dict[str, np.ndarray]:
+        """For one set of lists, the own values of each user who has a held-out item."""
+        found = self._ranking(part).per_user(*lists, map(str, self._task.specs))
+        return {name: values[0].numpy(force=True) for name, values in found.items()}
+
+    def _resampled(self, part: str, lists: RankedLists) -> dict[str, Tensor]:
         ranking = self._ranking(part)
-        asked = [str(spec) for spec in self._task.specs if ranking.allows(spec)]
-        names = list(dict.fromkeys([*ranking.names, *asked]))
-        return _rows(ranking.measure(items, scores, names, details) if names else {}, len(items))
+        names = [name for name in self._task.metrics if ranking.allows(parse_metric(name))]
+        return ranking.measure(*lists, names, drawn=names) if names else {}
+
+    def _systems_of(self, part: str) -> dict[str, dict[str, Tensor]]:
+        return {
+            name: self._resampled(*next(self.given({part: recs[part]})))
+            for name, recs in self._task.baselines.items()
+        }
 
     def exposure(self, items: Tensor, scores: Tensor, names: Sequence[str]) -> Values:
         """Metrics that need no labels, over every user's list. Train stands in for the truth."""
@@ -114,17 +162,11 @@ class Evaluator:
             results[part] = {name: float(value) for name, value in errors.items()}
         return results
 
-    def rate_bounds(self, predictions: dict[str, Tensor]) -> Values:
-        """The intervals of the rating errors asked for."""
-        found: Values = {}
-        for part, predicted in predictions.items():
-            users, _, actual, _ = self._held_ratings[part]
-            for spec in self._task.specs:
-                if spec.task == "rating":
-                    drawn = bootstrap.resampled_errors(spec, predicted - actual, users)
-                    ends = bootstrap.interval(drawn[None]).items()
-                    found |= {f"{end}_{part}_{spec}": float(value) for end, value in ends}
-        return found
+    def rate_draws(self, predicted: Tensor, part: str) -> dict[str, Tensor]:
+        """The bootstrap of the rating errors asked for."""
+        users, _, actual, _ = self._held_ratings[part]
+        specs = (spec for spec in self._task.specs if spec.task == "rating")
+        return {str(x): bootstrap.resampled_errors(x, predicted - actual, users) for x in specs}
 
     @cached_property
     def context(self) -> RerankContext:
@@ -167,6 +209,10 @@ class Evaluator:
             arrays = users, truth.indices, truth.data, means[users]
             held[part] = [torch.tensor(array, device=self._device) for array in arrays]
         return held
+
+
+def _take(columns: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {x.removeprefix(prefix): columns.pop(x) for x in list(columns) if x.startswith(prefix)}
 
 
 def _rows(columns: dict[str, Tensor], count: int) -> list[Values]:

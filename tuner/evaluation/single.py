@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from tuner import machine, plugins
 from tuner.data.sources import find_files
@@ -16,12 +19,13 @@ from tuner.outputs import check_output
 from tuner.results.point import Point
 from tuner.results.space import Space, assign
 from tuner.settings import EvaluateSettings, EvaluationSettings, FitSettings
-from tuner_metrics import parse_metric
+from tuner_metrics import METRICS, parse_metric
+from tuner_metrics.base import BAND, GROUP
 from tuner_models import ops
 from tuner_models.base import Context, Model, Shape
 
 if TYPE_CHECKING:
-    from tuner.data import Loaded
+    from tuner.data import Loaded, Split
 
 
 class Fitted(NamedTuple):
@@ -29,6 +33,13 @@ class Fitted(NamedTuple):
     model: Model
     device: str
     point: Point
+
+
+class Evaluated(NamedTuple):
+    values: dict[str, float]
+    bounds: dict[str, float]  # as a point's
+    groups: dict[str, dict[str, Any]]  # by name: its key among the bounds, its nDCG, low and high
+    baselines: dict[str, dict[str, float]]
 
 
 def load_task(
@@ -43,7 +54,7 @@ def load_task(
     loaded = load(settings, any(parse_metric(name).task == "rating" for name in metrics))
     split, notes = loaded.split, loaded.notes
     groups = read_groups(settings.groups, split, notes, names, rules) if settings.groups else None
-    return loaded, Task(
+    task = Task(
         split,
         metrics,
         reported=settings.metrics,
@@ -55,6 +66,27 @@ def load_task(
         rules=rules,
         rerankers=rerankers or Space.of_rerankers([], False),
     )
+    if texts := getattr(settings, "baseline", ()):
+        from tuner.evaluation import baselines
+
+        parts = [settings.part] if isinstance(settings, EvaluateSettings) else ["val", "test"]
+        task.baselines = baselines.read(texts, task, parts, notes)
+    return loaded, task
+
+
+def extended(loaded: Loaded, task: Task, settings: EvaluationSettings, split: Split) -> Task:
+    """For a split with more in train. Users keep their groups; --groups may give new ones one."""
+    from tuner.data import read_groups, read_tail
+
+    groups = np.full(len(split.users), -1)
+    if settings.groups and loaded.late:
+        names: list[str] = []
+        given = read_groups(settings.groups, split, names=names)
+        numbers = {name.casefold(): at for at, name in enumerate(task.group_names)}
+        groups = np.array([*(numbers.get(name.casefold(), -1) for name in names), -1])[given]
+    groups[: len(task.groups)] = task.groups
+    tail = read_tail(settings.tail, split, rules=task.rules) if settings.tail else None
+    return replace(task, split=split, tail=tail, groups=groups, baselines={})
 
 
 def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -> Fitted:
@@ -100,7 +132,7 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
 
 def evaluate(
     settings: EvaluateSettings, say: Callable[[str], None] = lambda line: None
-) -> dict[str, float]:
+) -> Evaluated:
     """Score any system's lists against one part of the split."""
     specs = [parse_metric(name) for name in settings.metrics]
     for spec in specs:
@@ -113,7 +145,7 @@ def evaluate(
     loaded, task = load_task(settings, ["ndcg"])
 
     from tuner.data import read_recs
-    from tuner.evaluation.trial import evaluate_lists
+    from tuner.evaluation.trial import system_point
 
     longest = max([settings.k, *(spec.cutoff or 0 for spec in specs)])
     part = settings.part
@@ -128,11 +160,15 @@ def evaluate(
     )
     for line in loaded.notes:
         say(line)
-    values = evaluate_lists(task, items, items * 0.0 if scores is None else scores, part)
-    if scores is None:
-        if any(spec.name == "umad_rat" for spec in specs):
-            raise InputError(f"--metrics umad_rat needs scores, and {settings.recs} has none.")
-        values.pop("umad_rat", None)
+    if scores is None and any(spec.name == "umad_rat" for spec in specs):
+        raise InputError(f"--metrics umad_rat needs scores, and {settings.recs} has none.")
+    task.metrics = (
+        *(n for n, metric in METRICS.items() if metric.task == "ranking"),
+        *settings.metrics,
+    )
+    point = system_point(task, {part: (items, scores)})
+    found = getattr(point, part)
+    values = {name: found[name] for name in found if not name.startswith((GROUP, BAND))}
     task.check_plugins([values])
     for name in set(settings.metrics) - values.keys():
         raise InputError(
@@ -143,7 +179,14 @@ def evaluate(
             f"Warning: no list holds a {part} item, so all accuracy is 0. Lists that mask those "
             f"items cannot be scored: `tuner recommend --part {part}` writes lists that can."
         )
-    return values
+    groups = {
+        name: {"key": key, "ndcg": found[key]}
+        | {end: point.bounds[f"{end}_{part}_{key}"] for end in ("low", "high")}
+        for number, name in enumerate(task.group_names, 1)
+        if (key := f"{GROUP}{number}") in found
+    }
+    others = {name: getattr(system_point(task, x), part) for name, x in task.baselines.items()}
+    return Evaluated(values, point.bounds, groups, others)
 
 
 def input_files(settings: EvaluationSettings) -> Iterator[Path]:

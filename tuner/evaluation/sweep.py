@@ -7,14 +7,16 @@ from functools import cached_property
 from itertools import batched
 
 import numpy as np
+from torch import Tensor
 
-from tuner.evaluation.evaluator import ByPart, Evaluator
+from tuner.evaluation.evaluator import PARTS, ByPart, Evaluator
 from tuner.evaluation.task import Task
 from tuner.results import front
 from tuner.results.goal import Goal
 from tuner.results.point import PLAIN, Params, Point
 from tuner.results.space import Space, between
-from tuner_metrics import pareto, parse_metric
+from tuner.results.uncertainty import beyond_chance, encode
+from tuner_metrics import bootstrap, pareto, parse_metric
 from tuner_metrics.base import GROUP
 from tuner_models.rerank.base import Reranker
 from tuner_models.scorers import Scorer
@@ -27,6 +29,7 @@ class Evaluation:
         self.scorer, self.task, self.epoch = scorer, task, epoch
         self.evaluator = Evaluator.of(task, device)
         self._predictions = self.evaluator.predictions(scorer) if task.predicts_ratings else {}
+        self._draws: dict[str, dict[str, Tensor]] = {}
         sparsity = {} if scorer.sparsity is None else {"sparsity": scorer.sparsity}
         self._common = {
             part: errors | {"seconds": seconds} | sparsity
@@ -39,20 +42,24 @@ class Evaluation:
 
     def at(self, rerankers: Sequence[Reranker], details: bool = False) -> list[Point]:
         task, common, facts = self.task, self._common, dict(self.scorer.facts)
-        ranked = dict.fromkeys(common, [dict[str, float]()] * len(rerankers))
+        ranked = [Point(0, {}, {})] * len(rerankers)
         if task.needs_ranking:
-            ranked = self.evaluator.rank(self.candidates, rerankers, details)
+            ranked = self.evaluator.rank(self.evaluator.lists(self.candidates, rerankers), details)
+        rated = self._rated("val") if details else {}
+        draws = {name: encode(each.numpy(force=True)) for name, each in rated.items()}
         names, plain = {space.model: space.name for space in task.rerankers}, self._plain
         points = [
             Point(
                 self.epoch,
-                val | common["val"],
-                test | common["test"],
+                point.val | common["val"],
+                point.test | common["test"],
                 facts,
                 PLAIN if each == plain else names[type(each)],
                 each.model_dump(mode="json"),
+                point.bounds,
+                point.draws | draws,
             )
-            for each, val, test in zip(rerankers, *ranked.values(), strict=True)
+            for each, point in zip(rerankers, ranked, strict=True)
         ]
         task.check_plugins(point.val for point in points)
         for name in task.metrics if task.split.val.nnz else ():
@@ -77,14 +84,33 @@ class Evaluation:
         """The same points, with intervals on those whose index is `wanted`."""
         points = list(points)
         if len(wanted):
-            rated = self.evaluator.rate_bounds(self._predictions)
+            rated = {
+                f"{end}_{part}_{name}": float(value)
+                for part in PARTS
+                for name, drawn in self._rated(part).items()
+                for end, value in bootstrap.interval(drawn[None]).items()
+            }
             ranked: list[dict[str, float]] = [{}] * len(wanted)
             if self.task.needs_ranking:
                 chosen = [self.task.reranker_of(points[index]) for index in wanted]
-                ranked = self.evaluator.rank_bounds(self.candidates, chosen)
+                ranked = self.evaluator.rank_bounds(self.evaluator.lists(self.candidates, chosen))
             for index, bounds in zip(wanted, ranked, strict=True):
-                points[index] = replace(points[index], bounds=bounds | rated)
+                points[index] = replace(points[index], bounds=bounds | rated | points[index].bounds)
         return points
+
+    def per_user(self, point: Point) -> dict[str, np.ndarray]:
+        """On test, each user's own values of the metrics asked for that have such."""
+        if not self.task.needs_ranking:
+            return {}
+        _, lists = next(
+            self.evaluator.lists(self.candidates, [self.task.reranker_of(point)], ["test"])
+        )
+        return self.evaluator.per_user(lists, "test")
+
+    def _rated(self, part: str) -> dict[str, Tensor]:
+        if part in self._predictions and part not in self._draws:
+            self._draws[part] = self.evaluator.rate_draws(self._predictions[part], part)
+        return self._draws.get(part, {})
 
     @cached_property
     def _plain(self) -> Reranker:
@@ -140,13 +166,15 @@ class _Sweep:
         """What a gap could add is bounded by a point with the better value of its ends in every
         metric. So a fit far behind the front gets no more points, and a constraint is closed in on.
         """
-        goal = self.goal
-        assert goal
+        assert self.goal
         points = _measure(self.evaluation, [each for pair in pairs for each in pair], self.measured)
+        goal = self.goal.seeing(self.measured.values())
         ends = front.matrix(goal, points).reshape(-1, 2, len(goal.objectives))
         ideals = np.where(goal.maximise, ends.max(axis=1), ends.min(axis=1))
         reachable = [
-            all(min(each.shortfall(point.val) for point in pair) <= 0 for each in goal.constraints)
+            all(
+                min(goal.shortfall(each, point) for point in pair) <= 0 for each in goal.constraints
+            )
             for pair in batched(points, 2)
         ]
         known = np.vstack([self.known, front.matrix(goal, goal.feasible(self.measured.values()))])
@@ -157,3 +185,10 @@ class _Sweep:
         points = _measure(self.evaluation, rerankers, self.measured)
         names = (name for name in points[0].val if name.startswith(GROUP))
         return {int(n.removeprefix(GROUP)) - 1: [each.val[n] for each in points] for n in names}
+
+    def group_gaps(self, rerankers: Sequence[Reranker]) -> tuple[list[float], list[float]]:
+        points = _measure(self.evaluation, rerankers, self.measured)
+        if not (self.goal and self.goal.discounts_chance):
+            return [each.val["umad"] for each in points], [0.0] * len(points)
+        floors = [each.bounds["noise_val_umad"] for each in points]
+        return [beyond_chance(each, "umad") for each in points], floors

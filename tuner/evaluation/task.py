@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from tuner.data.split import Split
 
+type Recs = tuple[np.ndarray, np.ndarray | None]  # [users, length] items, and any scores
 FIRST_EVALUATION = 1 / 32  # of a trial's epochs
 SLOTS_AT_ONCE = 1 << 23  # of re-ranked lists
 
@@ -41,6 +42,7 @@ class Task:
     group_names: Sequence[str] = ()
     rules: int = RULES
     rerankers: Sequence[Space] = field(default_factory=lambda: Space.of_rerankers(["bonus"], False))
+    baselines: Mapping[str, Mapping[str, Recs]] = field(default_factory=dict)  # lists by part
 
     def __post_init__(self) -> None:
         train = self.split.train
@@ -74,9 +76,16 @@ class Task:
 
     @property
     def digests(self) -> dict[str, str]:
-        """By which a run tells whether its groups or its tail have changed."""
+        """By which a run tells whether the files beside its data have changed."""
         arrays = {"groups": self.groups, "tail": self.tail}
+        if lists := [recs[0] for parts in self.baselines.values() for recs in parts.values()]:
+            arrays["baseline"] = np.stack(lists)
         return {name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in arrays.items()}
+
+    @property
+    def resampled(self) -> list[str]:
+        """The metrics whose bootstrap every point keeps. An export often has a bound on nDCG."""
+        return list(dict.fromkeys(["ndcg", *(x for x in self.metrics if parse_metric(x).held_out)]))
 
     def relevant(self, part: str) -> csr_array:
         """The pairs that count as hits. Data that was read for its ratings still has dislikes."""

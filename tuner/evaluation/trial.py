@@ -3,7 +3,7 @@
 import math
 import time
 import zlib
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from tuner.data import write_recs
 from tuner.evaluation.evaluator import Evaluator
 from tuner.evaluation.sweep import Evaluation
-from tuner.evaluation.task import FIRST_EVALUATION, Task
+from tuner.evaluation.task import FIRST_EVALUATION, Recs, Task
 from tuner.results import front
 from tuner.results.goal import Goal
 from tuner.results.point import Point
@@ -53,16 +53,15 @@ def run_trial(
     )
 
     def points_of(evaluation: Evaluation, epoch: int) -> list[Point]:
-        nonlocal known
+        nonlocal known, goal
         seed = zlib.crc32(f"{model!r} {epoch}".encode())
         points = evaluation.explore(strengths, goal, known, seed)
         if goal is None:
-            return points
+            return evaluation.with_bounds(points, [0])
+        goal = goal.seeing(points)
         known, hopeful = front.joined(goal, known, points)
-        # The baseline's constraint, still to come, may remove whatever beats the others now.
-        return evaluation.with_bounds(
-            points, range(len(points)) if goal.lacks_accuracy else hopeful
-        )
+        # A baseline's constraint, still to come, may remove whatever beats the others now.
+        return evaluation.with_bounds(points, range(len(points)) if goal.unsettled else hopeful)
 
     for points, _ in _evaluated(model, task, ctx, evaluations, points_of, deadline):
         yield points
@@ -119,12 +118,38 @@ def retrain(
     raise RuntimeError(f"the model's fit ended before epoch {max(epochs)}")
 
 
+def points_again(
+    model: Model, task: Task, ctx: Context, points: Sequence[Point], per_user: bool = False
+) -> tuple[list[Point], list[dict[str, np.ndarray]]]:
+    """What one more training gives at each point's epoch and re-ranking, and each user's values."""
+    found, users = dict[int, Point](), dict[int, dict[str, np.ndarray]]()
+    for again in retrain(model, task, ctx, {point.epoch for point in points}):
+        due = {at: point for at, point in enumerate(points) if point.epoch == again.epoch}
+        rerankers = list(map(task.reranker_of, due.values()))
+        found.update(zip(due, again.at(rerankers, details=True), strict=True))
+        users |= {at: again.per_user(point) if per_user else {} for at, point in due.items()}
+    return [found[at] for at in sorted(found)], [users[at] for at in sorted(users)]
+
+
+def system_point(task: Task, recs: Mapping[str, Recs], device: str = "cpu") -> Point:
+    """The values and intervals of any system's lists, on the parts that it has lists for."""
+    evaluator = Evaluator.of(task, device)
+    (point,), (bounds,) = (
+        evaluator.rank(evaluator.given(recs), True),
+        evaluator.rank_bounds(evaluator.given(recs)),
+    )
+    for part, (_, scores) in recs.items():
+        if scores is None:
+            getattr(point, part).pop("umad_rat", None)
+    return replace(point, bounds=bounds | point.bounds)
+
+
 def evaluate_lists(
     task: Task, items: np.ndarray, scores: np.ndarray, part: str
 ) -> dict[str, float]:
     """The ranking metrics of [users, length] lists from any system, on "val" or "test"."""
-    lists = torch.tensor(items)[None], torch.tensor(scores)[None]
-    return Evaluator.of(task, "cpu").measure(*lists, part)[0]
+    evaluator = Evaluator.of(task, "cpu")
+    return getattr(evaluator.rank(evaluator.given({part: (items, scores)}))[0], part)
 
 
 def training(

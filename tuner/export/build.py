@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +14,12 @@ from tuner.errors import InputError, SearchError
 from tuner.evaluation import single
 from tuner.evaluation.task import Task
 from tuner.export import format as export_format
-from tuner.export.choice import choose, conditions_of
+from tuner.export.choice import choose, conditions_of, goal_of
 from tuner.export.options import ExportSettings
 from tuner.outputs import EXPORT_FILES, is_free, staged
 from tuner.results.columns import reranking_cells
-from tuner.results.goal import Constraint
-from tuner.results.point import BASELINE, Row
+from tuner.results.goal import Goal
+from tuner.results.point import BASELINE, Point, Row, Trial
 from tuner.results.space import Space
 from tuner.results.stored import StoredRun, open_run, spaces_of
 from tuner.settings import SearchSettings
@@ -32,12 +34,39 @@ def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None
     _check_empty(asked.out)
     single.check_device(asked.device)
     stored = open_run(asked.run)
-    moved = asked.model_dump(include={"data", "groups", "tail"}, exclude_none=True)
+    moved = asked.model_dump(include={"data", "groups", "tail", "baseline"}, exclude_none=True)
     settings = stored.settings.model_copy(update=moved)
-    conditions = conditions_of(asked.require, settings.k)
-    row = choose(stored.result, conditions, asked.trial, asked.point)
-    conditions = list(dict.fromkeys([*conditions, *stored.result.goal.constraints]))
-    model, (loaded, task) = _model(stored, row, asked.refit), _same_task(stored, settings, row)
+    same_task = cache(partial(_same_task, stored, settings))
+    device = cache(partial(single.choose_device, asked.device or settings.device, say))
+
+    def context(threads: int) -> Context:
+        return Context(device(), settings.seed, threads, cache=machine.shared_work())
+
+    # The number of threads can change the order of a sum, and so a tie in a list.
+    threads = min(settings.cpus_per_trial, machine.cores())
+
+    def resample(trial: Trial, names: tuple[str, ...]) -> Sequence[Point]:
+        from tuner.evaluation.trial import points_again, system_point
+
+        say(
+            f"Measuring the uncertainty of {', '.join(names)} for {trial.model} (trial "
+            f"{trial.number})"
+        )
+        _, task = same_task(frozenset(point.reranker for point in trial.points))
+        task = replace(
+            task,
+            metrics=tuple(dict.fromkeys([*names, "rmse" if task.predicts_ratings else "ndcg"])),
+        )
+        if trial.number < BASELINE:
+            return [system_point(task, task.baselines[trial.model])]
+        return points_again(_model(stored, trial, True), task, context(threads), trial.points)[0]
+
+    result, conditions = stored.result, conditions_of(asked.require, settings.k)
+    choice = asked.model_dump(include={"trial", "point", "by", "confidence"})
+    row = choose(result, conditions, **choice, resample=resample)
+    goal = goal_of(result, [*conditions, *result.goal.constraints], asked.confidence)
+    model = _model(stored, row.trial, asked.refit)
+    loaded, task = same_task(frozenset([row.point.reranker]))
     for line in stored.corrections:
         say(line)
 
@@ -49,21 +78,18 @@ def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None
     elif loaded.late:
         say("Users who appear only after train are unknown to this export. --refit includes them.")
     machine.check_memory(row.trial.model, model, Shape.of(task.split.train))
-    device = single.choose_device(asked.device or settings.device, say)
-    # The number of threads can change the order of a sum, and so a tie in a list.
-    threads = machine.cores() if asked.refit else min(settings.cpus_per_trial, machine.cores())
-    ctx = Context(device, settings.seed, threads, cache=machine.shared_work())
-    about = _about(stored, settings, row, model, conditions) | {"refit": asked.refit}
+    ctx = context(machine.cores() if asked.refit else threads)
+    about = _about(stored, settings, row, model, goal) | {"refit": asked.refit}
     with staged(asked.out, *EXPORT_FILES) as scratch:
         say(f"Training {_describe(row)}, on {'all the data' if asked.refit else 'the train part'}")
         try:
-            gathered = contents.gather(model, task, ctx, row.point, conditions, about)
+            gathered = contents.gather(model, task, ctx, row.point, goal, about)
         except FloatingPointError as error:
             raise SearchError(f"{row.trial.model} failed: {error}. Export another point.") from None
         export_format.write(scratch, gathered)
         del gathered  # or the check would hold the model twice
         written = load(scratch)
-        about = written.about | checking.check(written, task, conditions)
+        about = written.about | checking.check(written, task, goal)
         export_format.write_about(scratch, about)
         _check_empty(asked.out)  # another export may have taken the folder meanwhile
     return about
@@ -75,25 +101,26 @@ def _describe(row: Row) -> str:
     return f"{row.trial.model} (trial {row.trial.number}, point {row.place}{epoch}{reranking})"
 
 
-def _model(stored: StoredRun, row: Row, refit: bool) -> Model:
-    trial = row.trial
+def _model(stored: StoredRun, trial: Trial, unchecked: bool) -> Model:
     spaces = [Space.of(trial.model)] if trial.number == BASELINE else spaces_of(stored.record)
     (space,) = [space for space in spaces if space.name == trial.model]
-    if refit:  # which has no recorded values to show a change by
+    if unchecked:  # against recorded values, which would show a change
         plugins.check_unchanged(stored.record, {space.name: space.source})
     return space.build({key: v for key, v in trial.params.items() if key not in space.fixed})
 
 
-def _same_task(stored: StoredRun, settings: SearchSettings, row: Row) -> tuple[Loaded, Task]:
+def _same_task(
+    stored: StoredRun, settings: SearchSettings, rerankers: Set[str]
+) -> tuple[Loaded, Task]:
     bonus, *own = spaces_of(stored.record, "rerankers")
-    own = [each for each in own if each.name == row.point.reranker]
+    own = [each for each in own if each.name in rerankers]
     plugins.check_unchanged(stored.record, {each.name: each.source for each in own})
     try:
         loaded, task = single.load_task(settings, stored.result.goal.metrics, [bonus, *own])
     except InputError as error:
         raise InputError(
-            f"{error} An export reads the run's inputs again; --data, --groups and --tail say "
-            "where they are now."
+            f"{error} An export reads the run's inputs again; --data, --groups, --tail and "
+            "--baseline say where they are now."
         ) from None
     now, before = task.split.fingerprint, stored.record["data"]["fingerprint"]
     if now != before:
@@ -103,8 +130,9 @@ def _same_task(stored: StoredRun, settings: SearchSettings, row: Row) -> tuple[L
         )
     for name, digest in task.digests.items():
         if digest != stored.record["data"][name]:
+            given = " ".join(settings.baseline) if name == "baseline" else getattr(settings, name)
             raise InputError(
-                f"--{name} {getattr(settings, name)} is not the file that this run searched with. "
+                f"--{name} {given} is not the file that this run searched with. "
                 f"Give the original with --{name}, or search again."
             )
     return loaded, task
@@ -115,7 +143,7 @@ def _about(
     settings: SearchSettings,
     row: Row,
     model: Model,
-    conditions: Sequence[Constraint],
+    goal: Goal,
 ) -> dict[str, Any]:
     trial, point = row
     return {
@@ -128,17 +156,27 @@ def _about(
         "reranker": point.reranker,
         "reranking": point.reranking,
         "objectives": list(stored.result.goal.objectives),
-        "conditions": [str(each) for each in conditions],
+        "conditions": [str(each) for each in goal.constraints],
+        "confidence": goal.confidence,
+        "groups": stored.record.get("groups", []),
+        # What each group gains or loses is measured from these.
+        "compared": {
+            name: _finite(each.test or each.val) for name, each in goal.references.items()
+        },
         "run_key": stored.record["key"],
         "data": {
             "name": stored.record["data"]["name"],
             "fingerprint": stored.record["data"]["fingerprint"],
             "files": [str(path.resolve()) for path in single.input_files(settings)],
         },
-        "val": {name: value for name, value in point.val.items() if math.isfinite(value)},
-        "test": {name: value for name, value in point.test.items() if math.isfinite(value)},
+        "val": _finite(point.val),
+        "test": _finite(point.test),
         "versions": machine.versions(),
     }
+
+
+def _finite(values: Mapping[str, float]) -> dict[str, float]:
+    return {name: value for name, value in values.items() if math.isfinite(value)}
 
 
 def _check_empty(out: Path) -> None:

@@ -1,7 +1,6 @@
 """Whether an export, read back from its files, does what the search recorded."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,14 +8,15 @@ import torch
 from tuner.evaluation.evaluator import Evaluator
 from tuner.evaluation.task import Task
 from tuner.evaluation.trial import evaluate_lists
-from tuner.export.choice import is_exposure, missed
 from tuner.export.recommender import Recommender
-from tuner.results.goal import Constraint
+from tuner.results.goal import Goal
+from tuner.results.point import Point
+from tuner_metrics import METRICS, parse_metric
 
 TOLERANCE = 1e-5  # as a share of the value
 
 
-def check(model: Recommender, task: Task, conditions: Sequence[Constraint]) -> dict[str, Any]:
+def check(model: Recommender, task: Task, goal: Goal) -> dict[str, Any]:
     """`reproduced` is None after a refit, which leaves nothing to measure accuracy on."""
     about, warnings = model.about, []
     measured = {} if about["refit"] else _validation(model, task)
@@ -35,17 +35,18 @@ def check(model: Recommender, task: Task, conditions: Sequence[Constraint]) -> d
             ". Another device or library version, or a change to a plug-in, "
             "can cause that."
         )
-    if unmet := missed(conditions, recorded | measured):
+    if unmet := goal.missed(Point(0, recorded | measured, {})):
         warnings.append(f"On validation it misses {' and '.join(map(str, unmet))}.")
-    names, served = [*about["objectives"], *(each.metric for each in conditions)], {}
-    if names := list(filter(is_exposure, names)):
+    served = {}
+    if task.needs_ranking:
+        names = [name for name in (*goal.named, *METRICS) if parse_metric(name).exposure]
         lists = (torch.from_numpy(each)[None] for each in model.lists(model.users))
         served = Evaluator.of(task, "cpu").exposure(next(lists), next(lists), names)
     warnings += [
         f"The lists that it serves have {each.metric} {served[each.metric]:.4f}, which misses "
-        f"{each}. Export again with a margin in --require."
-        for each in missed([each for each in conditions if each.metric in served], served)
-        if each not in unmet
+        f"{each}. Export again with --device cpu."
+        for each in goal.missed(Point(0, served, {}))
+        if each.metric in served and each not in unmet
     ]
     return {
         "reproduced": None if about["refit"] else not changed,

@@ -1,6 +1,5 @@
 """Train a point again, and gather what serving it needs."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,22 +7,23 @@ import numpy as np
 import torch
 
 from tuner import machine
-from tuner.data import Loaded, read_groups, read_tail
+from tuner.data import Loaded
+from tuner.errors import InputError
+from tuner.evaluation.single import extended
 from tuner.evaluation.sweep import Evaluation
 from tuner.evaluation.task import Task
 from tuner.evaluation.trial import retrain
 from tuner.export import shortlist
-from tuner.export.choice import is_exposure, missed
 from tuner.export.format import Contents
-from tuner.results.goal import Constraint
+from tuner.results.goal import Goal
 from tuner.results.point import Point
 from tuner.settings import SearchSettings
+from tuner_metrics import parse_metric
 from tuner_metrics.base import MAX_CUTOFF
 from tuner_models.base import Context, Model
-from tuner_models.rerank.base import Reranker
 from tuner_models.scorers import Deferred
 
-WEAKEST, STRONGEST, HALVINGS = 1e-6, 1e6, 16  # of the strength that a refit may add
+WEAKEST, STRONGEST, STEPS, HALVINGS = 1e-3, 1e5, 17, 12  # of the strength that serving may add
 
 
 def gather(
@@ -31,7 +31,7 @@ def gather(
     task: Task,
     ctx: Context,
     point: Point,
-    conditions: Sequence[Constraint],
+    goal: Goal,
     about: dict[str, Any],
 ) -> Contents:
     split, longest, reranker = task.split, MAX_CUTOFF, task.reranker_of(point)
@@ -44,9 +44,11 @@ def gather(
         scorer, evaluator = fit.scorer, fit.evaluator
         if scorer.factors:  # their ranking is the same on any number of threads
             torch.set_num_threads(machine.cores())
-        # A refit moves the scores and the tail, so the same strength may fall short of its target.
-        added = _strength_to_add(fit, reranker, conditions) if about["refit"] else 0.0
-        state = reranker.stronger(added).fit(fit.candidates["val"], evaluator.context)
+        state = reranker.fit(fit.candidates["val"], evaluator.context)
+        # Serving masks more than validation does, and a refit moves the scores and the tail.
+        if added := _strength_to_add(fit, point, goal):
+            stronger = reranker.stronger(added).fit(fit.candidates["val"], evaluator.context)
+            state |= {f"served.{name}": array for name, array in stronger.items()}
         while type(scorer) is Deferred:
             scorer = scorer.built
         if type(scorer) not in shortlist.BUILT_IN:
@@ -60,7 +62,7 @@ def gather(
             )
             state = {
                 f"{part}.{name}": array[0]
-                for part, lists in evaluator.lists(candidates, [reranker])
+                for part, lists in evaluator.lists(candidates, [reranker], list(candidates))
                 for name, array in zip(("items", "scores"), lists, strict=True)
             }
     serving = {
@@ -76,35 +78,49 @@ def gather(
     return Contents(about | serving, scorer, split, task.tail, state)
 
 
-def _strength_to_add(
-    fit: Evaluation, reranker: Reranker, conditions: Sequence[Constraint]
-) -> float:
-    """About the least that meets every lower bound on APLT; 0 if none is needed or none will do."""
-    floors = [each for each in conditions if each.at_least and is_exposure(each.metric)]
+def _strength_to_add(fit: Evaluation, point: Point, goal: Goal) -> float:
+    """About the least change with which the served lists meet every bound on exposure.
+
+    A point that was named exactly is not held to a bound that it misses on validation.
+    """
+    bounds = [
+        x
+        for x in goal.constraints
+        if parse_metric(x.measured).exposure and x not in goal.missed(point)
+    ]
+    if not bounds:
+        return 0.0
+    reranker, evaluator = fit.task.reranker_of(point), fit.evaluator
+    candidates = evaluator.candidates(fit.scorer, ("val", "served"))
+
+    def served(added: float) -> Point:
+        _, lists = next(evaluator.lists(candidates, [reranker.stronger(added)], ["served"]))
+        return Point(0, evaluator.exposure(*lists, [each.metric for each in bounds]), {})
 
     def enough(added: float) -> bool:
-        _, lists = next(fit.evaluator.lists(fit.candidates, [reranker.stronger(added)]))
-        return not missed(floors, fit.evaluator.exposure(*lists, [each.metric for each in floors]))
+        return not replace(goal, constraints=tuple(bounds)).violation(served(added))
 
-    if not floors or enough(0.0) or not enough(STRONGEST):
+    if enough(0.0):
         return 0.0
-    low, high = WEAKEST, STRONGEST
+    steps = (
+        sign * size for size in np.geomspace(WEAKEST, STRONGEST, STEPS).tolist() for sign in (1, -1)
+    )
+    high = next(filter(enough, steps), None) if reranker.stronger(1) != reranker else None
+    if high is None:
+        values = ", ".join(f"{name} {value:.4f}" for name, value in served(0.0).val.items())
+        raise InputError(
+            f"As served, this point's lists have {values}, and no strength meets "
+            f"{' and '.join(map(str, bounds))}. Ask for less, or name a point with more margin."
+        )
+    low = 0.0
     for _ in range(HALVINGS):
-        middle = (low * high) ** 0.5
+        middle = (low + high) / 2
         low, high = (low, middle) if enough(middle) else (middle, high)
     return high
 
 
 def on_all_data(loaded: Loaded, task: Task, settings: SearchSettings) -> Task:
-    """Every pair in train. Users keep their groups, and new ones have one if --groups names it."""
-    whole = loaded.whole(settings.data_seed)
-    groups = np.full(len(whole.users), -1)
-    if settings.groups and loaded.late:
-        names: list[str] = []
-        given = read_groups(settings.groups, whole, names=names)
-        numbers = {name.casefold(): at for at, name in enumerate(task.group_names)}
-        groups = np.array([*(numbers.get(name.casefold(), -1) for name in names), -1])[given]
-    groups[: len(task.groups)] = task.groups
-    tail = read_tail(settings.tail, whole, rules=task.rules) if settings.tail else None
+    """Every pair in train, and so nothing to measure."""
     metrics = ("rmse",) * task.predicts_ratings + (f"ndcg@{task.length}",)
-    return replace(task, split=whole, metrics=metrics, reported=(), tail=tail, groups=groups)
+    task = replace(task, metrics=metrics, reported=())
+    return extended(loaded, task, settings, loaded.whole(settings.data_seed))

@@ -5,13 +5,21 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from tuner.settings import MovedInputs, Repeated
+from tuner.settings import CONFIDENCE, Confidence, MetricName, MovedInputs, Repeated
 from tuner_metrics.base import MAX_CUTOFF
 
 
 class ExportSettings(MovedInputs, frozen=True):
     out: Path = Field(description="A new or empty folder for the export.")
-    require: Repeated = Field((), description="A condition on validation: 'aplt>=0.3'. Repeatable.")
+    require: Repeated = Field(
+        (), description="A condition: 'aplt>=0.3' or 'ndcg>=0.98*best'. Repeatable."
+    )
+    confidence: Confidence | None = Field(None, description=f"{CONFIDENCE} By default the run's.")
+    by: MetricName | None = Field(
+        None,
+        description="Take the best point by this metric. By default the first objective without a "
+        "relative bound.",
+    )
     trial: int | None = Field(None, description="Choose only among this trial's points.")
     point: int | None = Field(None, ge=0, description="With --trial: exactly this point, from 0.")
     refit: bool = Field(False, description="Train on all the data: train, validation and test.")

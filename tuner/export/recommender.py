@@ -120,10 +120,9 @@ class Recommender:
 
     def _ranked(self, rows: np.ndarray, length: int, part: str) -> tuple[Tensor, Tensor]:
         about, users = self.about, torch.from_numpy(rows)
-        if f"{part}.items" in self._state:
-            return self._state[f"{part}.items"][None, users], self._state[f"{part}.scores"][
-                None, users
-            ]
+        state = {name: self._state.get(f"{part}.{name}", x) for name, x in self._state.items()}
+        if f"{part}.items" in state:
+            return state[f"{part}.items"][None, users], state[f"{part}.scores"][None, users]
         # The re-ranker chooses the run's k items, so a shorter list is the top of that one.
         ctx = RerankContext(about["k"], min(max(length, about["k"]), len(self.items)), users=users)
         with self._lock:
@@ -131,7 +130,7 @@ class Recommender:
                 self._rankers = {ctx.length: ops.Ranker(self.tail, ctx.length, "cpu")}
             mask = ops.Sparse.from_scipy(self._mask(part)[rows])
             (found,) = find_candidates(self.scorer, self._rankers[ctx.length], [mask], rows)
-        return self._reranker.lists([(self._reranker, self._state)], found, ctx)
+        return self._reranker.lists([(self._reranker, state)], found, ctx)
 
     @cached_property
     def _reranker(self) -> Reranker:

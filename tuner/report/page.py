@@ -178,9 +178,7 @@ def _point(
         kept = (key for key in point.bounds if key.split("_", 2)[2] in metrics)
         found["bounds"] = {key: _rounded(point.bounds[key]) for key in kept}
     goal = report.results[ref.run].goal
-    if missed := [
-        str(c) for c in goal.constraints if c.metric in point.val and c.shortfall(point.val) > 0
-    ]:
+    if missed := [str(each) for each in goal.missed(point) if each.measured in point.val]:
         found["misses"] = missed
     return found
 

@@ -11,7 +11,7 @@ from typing import Any
 from tuner.data.options import DataOptions
 from tuner.errors import InputError
 from tuner.outputs import is_free, write_whole
-from tuner.results.stored import PAGE, StoredRun, open_run, read_settings
+from tuner.results.stored import PAGE, StoredRun, masks_validation, open_run, read_settings
 from tuner.settings import ReportSettings
 
 Drawings = Mapping[str, Callable[[StoredRun], list[Path]]]  # by the command that made a run
@@ -22,17 +22,12 @@ SIGNATURE = b'<meta name="generator" content="tuner report">'
 
 def report(settings: ReportSettings, say: Callable[[str], None], drawings: Drawings) -> list[Path]:
     """Write the page, then the files for papers, and list them in that order."""
-    paths = _named(settings.run)
-    own = settings.run[0] if len(paths) == 1 else None
+    own = settings.run[0] if len(settings.run) == 1 else None
     out = settings.out or own or COMPARISON
     in_place = own is not None and out.resolve() == own.resolve()
     if not in_place:
         _check_free(out)
-    # Settings alone answer at once; only the journals know the groups and the tail.
-    _check_alike({path: read_settings(path) for path in paths.values()})
-    runs = {name: open_run(path) for name, path in paths.items()}
-    _check_alike({stored.path: stored.record for stored in runs.values()})
-    _check_measured(list(runs.values()))
+    runs = open_comparable(settings.run)
     for name, stored in runs.items():
         for line in stored.corrections:
             say(f"{name}: {line}")
@@ -43,6 +38,17 @@ def report(settings: ReportSettings, say: Callable[[str], None], drawings: Drawi
         raise InputError(
             f"Cannot write the report to {out}: {error.strerror}. Name another folder with --out."
         ) from None
+
+
+def open_comparable(folders: Sequence[Path]) -> dict[str, StoredRun]:
+    """By name. They must share their data and rules of evaluation, and the first's objectives."""
+    paths = _named(folders)
+    # Settings alone answer at once; only the journals know the groups and the tail.
+    _check_alike({path: read_settings(path) for path in paths.values()})
+    runs = {name: open_run(path) for name, path in paths.items()}
+    _check_alike({stored.path: stored.record for stored in runs.values()})
+    _check_measured(list(runs.values()))
+    return runs
 
 
 def _write(runs: Mapping[str, StoredRun], out: Path) -> list[Path]:
@@ -127,6 +133,8 @@ def _difference(*records: Mapping[str, Any]) -> str:
     for name in "protocol", "k":
         if text := both("settings", name):
             return f"--{name} ({text})"
+    if len({masks_validation(each) for each in records}) > 1:
+        return "--mask-validation"
     known = (n for n in ("groups", "tail") if all(each["data"].get(n) for each in records))
     return next((f"the content of --{name}" for name in known if both("data", name)), "")
 

@@ -81,7 +81,7 @@ class ReportData:
         # Where nothing meets a run's constraints, its models are still worth comparing.
         goals = {run: result.goal for run, result in results.items() if result.front}
         self._eligible = np.array(
-            [not (run in goals and goals[run].violation(t.points[at].val)) for run, t, at in refs],
+            [not (run in goals and goals[run].violation(t.points[at])) for run, t, at in refs],
             dtype=bool,
         )
 

@@ -13,7 +13,7 @@ from tuner.results.budget import Budget, count, duration
 from tuner.results.front import hypervolume
 from tuner.results.point import Trial
 from tuner.results.space import spell
-from tuner.results.stored import StoredRun, spaces_of
+from tuner.results.stored import StoredRun, masks_validation, spaces_of
 from tuner_metrics import parse_metric
 
 MOST_CAUSES = 20
@@ -156,7 +156,7 @@ def protocol(stored: StoredRun) -> dict[str, str]:
     data, settings = stored.record["data"], stored.record["settings"]
     audit = settings["protocol"] == "audit"
     quartiles = "quartiles of " + ("the sum of train ratings" if audit else "train activity")
-    masked = data.get("mask_validation", not audit)
+    masked = masks_validation(stored.record)
     fields = DataOptions.model_fields
     chosen = [
         f"--{name.replace('_', '-')} {settings[name]}"

@@ -22,7 +22,9 @@ def cells(row: Row) -> dict[str, Any]:
     own = {"trial": trial.number, "model": trial.model, "epoch": point.epoch}
     own |= {f"val_{name}": value for name, value in point.val.items()}
     own |= {f"test_{name}": value for name, value in point.test.items()}
-    own |= reranking_cells(point) | {"reranker": point.reranker, "point": row.place}
+    own |= {f"refit_test_{name}": value for name, value in point.refit.items()}
+    own |= reranking_cells(point) | {"reranker": point.reranker}
+    own["point"] = point.facts.get("point") if row.place is None else row.place
     settings = trial.params | point.facts
     return own | {key: value for key, value in settings.items() if key not in own} | point.bounds
 
@@ -49,6 +51,8 @@ def columns(goal: Goal, rows: Sequence[Row]) -> list[str]:
     recorded = dict.fromkeys((name for row in rows for name in row.point.val), 0.0)
     metrics = dict.fromkeys([*goal.metrics, *reported(goal, recorded)])
     measured = [f"{part}_{name}" for part in ("val", "test") for name in metrics]
+    if any(row.point.refit for row in rows):
+        measured += [f"refit_test_{name}" for name in metrics]
     settings = [key for row in rows for key in (*row.trial.params, *row.point.facts)]
     reranking = [key for row in rows for key in reranking_cells(row.point)]
     named = ["reranker"] * any(row.point.reranker not in (PLAIN, "bonus") for row in rows)
@@ -62,7 +66,7 @@ def as_csv(names: Sequence[str], rows: Iterable[Row], header: bool = True) -> st
     writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
     if header:
         writer.writeheader()
-    writer.writerows({key: _inert(value) for key, value in cells(row).items()} for row in rows)
+    writer.writerows({key: inert(value) for key, value in cells(row).items()} for row in rows)
     return text.getvalue()
 
 
@@ -76,12 +80,12 @@ def frame(result: Result, rows: Iterable[Row]) -> "pd.DataFrame":
 
 def importance_csv(found: Iterable[Importance]) -> str:
     text = io.StringIO()
-    rows = [Importance._fields, *(map(_inert, each) for each in found)]
+    rows = [Importance._fields, *(map(inert, each) for each in found)]
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """Spreadsheets run a cell that starts like a formula, unless an apostrophe leads it."""
     risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if risky else value

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tuner.results.goal import Goal, Values
+from tuner_metrics import parse_metric
 
 
 def predated(record: Mapping[str, Any], goal: Goal) -> list[str]:
@@ -30,6 +31,11 @@ def predated(record: Mapping[str, Any], goal: Goal) -> list[str]:
         or "are not in train" in notes,
         "a plug-in's dropout stays on at evaluation": plugin,
         "cached work counts for no seconds": "seconds" in goal.named,
+        "validation and test are unlike experiments, and a gap between groups that is chance "
+        "counts like a real one": goal.compares_groups,
+        "a constraint is judged by its estimate, with no margin": any(
+            parse_metric(each.measured).held_out for each in goal.constraints
+        ),
         "hypervolume measures minimised objectives from 1 or more": not all(goal.maximise),
     }
     return [

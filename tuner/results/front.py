@@ -7,12 +7,18 @@ import numpy as np
 
 from tuner.results.goal import Goal
 from tuner.results.point import Point, Row, Trial
-from tuner_metrics import pareto
+from tuner.results.uncertainty import beyond_chance, deviations
+from tuner_metrics import pareto, parse_metric
+
+SIGNIFICANT = 3  # standard errors of a paired difference, as a search compares many pairs
 
 
 def matrix(goal: Goal, points: Iterable[Point], part: str = "val") -> np.ndarray:
-    """[points, objectives], with NaN where a point lacks one."""
-    rows = [[getattr(p, part).get(name, np.nan) for name in goal.objectives] for p in points]
+    """[points, objectives] as they are compared, with NaN where a point lacks one."""
+    if goal.discounts_chance and goal.compares_groups:
+        rows = [[beyond_chance(p, name, part) for name in goal.objectives] for p in points]
+    else:
+        rows = [[getattr(p, part).get(name, np.nan) for name in goal.objectives] for p in points]
     return np.array(rows, dtype=float).reshape(-1, len(goal.objectives))
 
 
@@ -25,7 +31,7 @@ def hypervolume(
 
 def joined(goal: Goal, known: np.ndarray, points: Sequence[Point]) -> tuple[np.ndarray, list[int]]:
     """The values on the front of `known` and `points`, and the indices of the points on it."""
-    feasible = [index for index, point in enumerate(points) if not goal.violation(point.val)]
+    feasible = [index for index, point in enumerate(points) if not goal.violation(point)]
     values = np.vstack([known, matrix(goal, (points[index] for index in feasible))])
     kept = pareto.front(values, goal.maximise)
     return values[kept], list(compress(feasible, kept[len(known) :]))
@@ -44,6 +50,27 @@ def extended(goal: Goal, front: Sequence[Row], *trials: Trial) -> tuple[Row, ...
     )
 
 
+def significant(goal: Goal, undominated: Sequence[Row]) -> tuple[Row, ...]:
+    """Without the points that escape being dominated only by a difference within chance.
+
+    Accuracy comes first, so this concerns the other objectives that are measured on held-out pairs.
+    """
+    names = goal.objectives
+    noisy = np.array([parse_metric(x).held_out and x != goal.accuracy for x in names])
+    if not (goal.discounts_chance and noisy.any() and undominated):
+        return tuple(undominated)
+    points = [row.point for row in undominated]
+    merit = matrix(goal, points) * goal.signs
+    sure, doubtful = merit[:, ~noisy], merit[:, noisy]
+    draws = np.array([[deviations(p, x) for x in compress(names, noisy)] for p in points])
+    kept = np.zeros(len(points), bool)
+    for at in np.lexsort((-doubtful.sum(1), *-sure.T)):
+        better = np.flatnonzero(kept & (sure >= sure[at]).all(1))
+        errors = (draws[better] - draws[at]).std(2, ddof=1)
+        kept[at] = (doubtful[at] - doubtful[better] > SIGNIFICANT * errors).any(1).all()
+    return tuple(compress(undominated, kept))
+
+
 def point_to_observe(goal: Goal, front: Sequence[Row], points: Sequence[Point]) -> Point:
     """The feasible point that adds most hypervolume, else the least dominated.
 
@@ -51,7 +78,7 @@ def point_to_observe(goal: Goal, front: Sequence[Row], points: Sequence[Point]) 
     """
     feasible = goal.feasible(points)
     if not feasible:
-        return min(points, key=lambda point: goal.violation(point.val))
+        return min(points, key=goal.violation)
     new, old = matrix(goal, feasible), matrix(goal, (row.point for row in front))
     both = np.vstack([new, old])
     gain = pareto.gain(new, old, goal.maximise, goal.reference(both))

@@ -15,6 +15,7 @@ from optuna.storages.journal import JournalFileBackend
 from tuner.errors import InputError
 from tuner.results.budget import count
 from tuner.results.point import PLAIN, Params, Point, Trial
+from tuner.results.result import Refits
 from tuner.results.space import Space
 from tuner.settings import SearchSettings
 
@@ -22,7 +23,7 @@ STUDY = "search"
 # Trials compare only while these settings stay the same.
 LASTING = (
     *("objectives", "require", "metrics", "k", "protocol", "seed", "strengths", "evaluations"),
-    *("rules", "mask_validation"),
+    *("rules", "mask_validation", "confidence"),
 )
 LONGEST_ROW = 2**20  # bytes, of points.csv
 
@@ -36,9 +37,10 @@ class Entry(NamedTuple):
 
 
 class Contents(NamedTuple):
-    baseline: Trial | None
+    baselines: list[Trial]  # tuner's own, then other systems; none until all are measured
     past: list[Entry]  # in the order in which they ended
     identity: dict[str, Any]
+    refits: Refits
 
 
 def check_same(before: Mapping[str, Any], now: Mapping[str, Any], settings: SearchSettings) -> None:
@@ -57,7 +59,7 @@ def contents(path: Path) -> Contents:
         check_nothing_is_lost(path, 0)
         raise InputError(f"There is no {path}. Name the folder that a search or an audit left.")
     try:
-        storage, found = open_storage(path), Contents(None, [], {})
+        storage, found = open_storage(path), Contents([], [], {}, {})
         if storage.get_all_studies():
             found = contents_of(optuna.load_study(study_name=STUDY, storage=storage))
     except (ValueError, KeyError, TypeError) as error:
@@ -109,7 +111,10 @@ def contents_of(study: optuna.Study) -> Contents:
     past = [Entry(_trial(each["trial"]), each["drawn"], each["spent"]) for each in stored]
     past.sort(key=lambda entry: entry.spent)
     identity = study.user_attrs.get("identity", {})
-    return Contents(_trial(baseline) if baseline else None, past, identity)
+    baselines = [baseline, *study.user_attrs.get("systems", ())] if baseline else []
+    return Contents(
+        list(map(_trial, baselines)), past, identity, study.user_attrs.get("refits", {})
+    )
 
 
 def lasting(
@@ -127,6 +132,8 @@ def _change(name: str, before: Any, now: Any, settings: SearchSettings) -> str:
         return f"--{name.replace('_', '-')} has changed from {before} to {now}"
     if name in ("models", "rerankers"):
         return f"The {name} or their ranges have changed"
+    if name == "baseline":
+        return "The lists of --baseline have changed"
     return f"The content of --{name} {getattr(settings, name) or '(none)'} has changed"
 
 

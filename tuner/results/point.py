@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 Params = dict[str, Any]
 PLAIN = "none"  # the re-ranker of a point that has none
 BASELINE = -1  # the trial number of the baseline, which is no part of the budget or the front
+# Other systems, whose lists the user gave, count down from there.
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Point:
     reranking: Params = field(default_factory=lambda: {"strength": 0.0})  # its settings, as JSON
     # Such as low_test_ndcg, high_test_ndcg and noise_test_umad, if it could reach the front.
     bounds: dict[str, float] = field(default_factory=dict)
+    draws: dict[str, str] = field(default_factory=dict, repr=False)  # see `uncertainty.py`
+    refit: dict[str, float] = field(default_factory=dict)  # test, when fitted through validation
 
     @property
     def strength(self) -> float:

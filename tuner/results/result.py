@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from tuner.data.options import RULES
 from tuner.results import corrections, front
 from tuner.results.goal import Goal
 from tuner.results.point import Row, Trial
+from tuner.results.uncertainty import beyond_chance
+
+# Test values by trial and point, whose numbers are text as JSON needs.
+Refits = dict[str, dict[str, dict[str, float]]]
 
 
 class Snapshot(NamedTuple):
@@ -34,6 +39,23 @@ class Result:
     interrupted: bool = False
     running: tuple[Trial, ...] = ()  # with their points so far, which the front includes
     rules: int = RULES
+    systems: tuple[Row, ...] = ()  # further baselines
+    undominated: tuple[Row, ...] = ()  # the front, and points that only chance sets apart from it
+
+    @property
+    def baselines(self) -> list[Row]:
+        return [self.baseline, *self.systems] if self.baseline else []
+
+    @property
+    def most_accurate(self) -> Row | None:
+        """Of all points, feasible or not."""
+        return max(self.rows(), key=lambda row: self.goal.accuracy_of(row.point), default=None)
+
+    @property
+    def shows_no_gap(self) -> bool:
+        """Whether UMAD was measured against chance, and the most accurate point's is within it."""
+        point = row.point if (row := self.most_accurate) else None
+        return bool(point and "noise_val_umad" in point.bounds and not beyond_chance(point, "umad"))
 
     def rows(self) -> Iterator[Row]:
         for trial in sorted((*self.trials, *self.running), key=lambda trial: trial.number):
@@ -44,7 +66,7 @@ class Result:
 
     def nearest(self, count: int) -> list[Row]:
         """The points that come closest to meeting the constraints."""
-        return sorted(self.rows(), key=lambda row: self.goal.violation(row.point.val))[:count]
+        return sorted(self.rows(), key=lambda row: self.goal.violation(row.point))[:count]
 
     @property
     def reference(self) -> tuple[float, ...]:
@@ -66,21 +88,22 @@ class Result:
         """`history`, with every hypervolume measured from that one point."""
         if all(snapshot.reference == tuple(reference) for snapshot in self.history):
             return self.history
-        again = replace(self, trials=(), front=(), history=())
+        again = replace(self, trials=(), front=(), undominated=(), history=())
         for trial, snapshot in zip(self.trials, self.history, strict=False):
             again = again.with_finished(trial, snapshot.spent, tuple(reference))
         return again.history
 
-    def with_baseline(self, trial: Trial) -> Result:
-        point = trial.points[-1]
-        return replace(self, baseline=Row(trial, point), goal=self.goal.anchored(point.val))
+    def with_baselines(self, trials: Sequence[Trial]) -> Result:
+        first, *others = rows = [Row(trial, trial.points[-1]) for trial in trials]
+        goal = self.goal.anchored({row.trial.model: row.point for row in rows})
+        return replace(self, baseline=first, systems=tuple(others), goal=goal)
 
     def with_finished(
         self, trial: Trial, spent: float, reference: tuple[float, ...] = ()
     ) -> Result:
-        after = replace(self, trials=(*self.trials, trial), front=self._front_with([trial]))
+        after = self.with_stopped([trial])
         ended = trial.started + trial.seconds
-        if self.history and all(row.trial is not trial for row in after.front):
+        if self.history and after.front is self.front:
             snapshot = self.history[-1]._replace(time=ended, spent=spent)
         else:
             reference = reference or after.reference
@@ -88,11 +111,40 @@ class Result:
         return replace(after, history=(*self.history, snapshot))
 
     def with_running(self, trials: Sequence[Trial]) -> Result:
-        return replace(self, running=tuple(trials), front=self._front_with(trials))
+        return replace(self, running=tuple(trials))._including(trials)
 
     def with_stopped(self, trials: Sequence[Trial]) -> Result:
-        return replace(self, trials=(*self.trials, *trials), front=self._front_with(trials))
+        return replace(self, trials=(*self.trials, *trials))._including(trials)
 
-    def _front_with(self, trials: Sequence[Trial]) -> tuple[Row, ...]:
+    def with_refits(self, refits: Refits) -> Result:
+        """The same, with `Point.refit` set."""
 
-        return front.extended(self.goal, self.front, *trials)
+        @cache
+        def again(trial: Trial) -> Trial:
+            if not (own := refits.get(str(trial.number))):
+                return trial
+            points = (replace(p, refit=own.get(str(at), {})) for at, p in enumerate(trial.points))
+            return replace(trial, points=tuple(points))
+
+        def rows(old: Iterable[Row]) -> tuple[Row, ...]:
+            return tuple(Row(new := again(x.trial), new.points[x.place or 0]) for x in old)
+
+        baselines = rows(self.baselines)
+        return replace(
+            self,
+            trials=tuple(map(again, self.trials)),
+            front=rows(self.front),
+            undominated=rows(self.undominated),
+            baseline=next(iter(baselines), None),
+            systems=baselines[1:],
+        )
+
+    def _including(self, new: Sequence[Trial]) -> Result:
+        goal = self.goal.seeing(point for trial in new for point in trial.points)
+        if goal is self.goal:
+            found = front.extended(goal, self.undominated, *new)
+            if all(row.trial not in new for row in found):
+                return self
+        else:
+            found = front.extended(goal, (), *self.trials, *self.running)
+        return replace(self, goal=goal, undominated=found, front=front.significant(goal, found))

@@ -1,6 +1,7 @@
 """A run as its folder holds it. Reading one needs neither its data, nor Ray, nor MLflow."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from tuner.settings import SearchSettings, resolve
 
 FORMAT = 3
 JOURNAL, PAGE = "study.journal", "report.html"
+DIGESTS = ("groups", "tail", "baseline")  # of the files that a run reads beside its data
 # Every format has these settings. A missing one would be read as its default.
 _ALWAYS_SET = {
     *("data", "split", "seed", "columns", "groups", "tail", "k", "protocol", "rules"),
@@ -78,27 +80,31 @@ def spaces_of(record: dict[str, Any], key: str = "models") -> list[Space]:
     return [Space.restore(each) for each in record[key].values()]
 
 
+def masks_validation(record: Mapping[str, Any]) -> bool:
+    """Before format 3, the settings say it."""
+    return bool(record["data"].get("mask_validation", record["settings"]["mask_validation"]))
+
+
 def open_run(path: Path) -> StoredRun:
     from tuner.results import journal
 
     record = read_settings(path)
     settings = resolve(SearchSettings, record["settings"], {})
-    goal = Goal.parse(settings.objectives, settings.require, settings.k)
-    result = Result(goal, rules=settings.rules)
-    baseline, entries, identity = journal.contents(path / JOURNAL)
+    result = Result(Goal.of(settings), rules=settings.rules)
+    baselines, entries, identity, refits = journal.contents(path / JOURNAL)
     journal.check_same(
         identity,
         journal.lasting(settings, spaces_of(record), spaces_of(record, "rerankers")),
         settings,
     )
-    record["data"] |= {name: identity.get(name) for name in ("groups", "tail")}  # their digests
-    if baseline:
-        result = result.with_baseline(baseline)
+    record["data"] |= {name: identity.get(name) for name in DIGESTS}
+    if baselines:
+        result = result.with_baselines(baselines)
     for trial, _, spent in entries:
         if trial.status != "stopped":
             result = result.with_finished(trial, spent)
     stopped = [entry.trial for entry in entries if entry.trial.status == "stopped"]
-    return StoredRun(path, record, result.with_stopped(stopped))
+    return StoredRun(path, record, result.with_stopped(stopped).with_refits(refits))
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -112,6 +118,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         if record["format"] == 2:
             masked = record["settings"]["protocol"] != "audit"
             record["settings"] |= {"rules": 1, "mask_validation": masked}
+            record["settings"] |= {"confidence": 0.5, "refit": False}
             (bonus,) = Space.of_rerankers(["bonus"], record["settings"]["flat"])
             record |= {"format": 3, "plugins": {}, "rerankers": {"bonus": bonus.describe()}}
         if record["format"] == FORMAT:

@@ -1,6 +1,7 @@
 """What the driver sends to a worker, and what comes back."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,6 +40,10 @@ class Job:
     leak: float = math.inf  # the most bytes that earlier jobs may have left behind in a worker
     goal: Goal | None = None
     current_front: np.ndarray | None = field(default=None, repr=False)  # the front so far
+    points: tuple[Point, ...] = field(
+        default=(), repr=False
+    )  # to train again, in place of a search
+    per_user: bool = False  # whether each user's values at those points are wanted
 
     def __deepcopy__(self, memo: object) -> "Job":
         return self  # it never changes, and Tune would copy it several times
@@ -59,4 +64,6 @@ class Outcome:
     last: bool = True
     out_of_gpu_memory: bool = False
     note: str = ""  # for the user, about the worker
+    systems: dict[str, Point] = field(default_factory=dict, repr=False)  # with the baseline
+    per_user: Sequence[dict[str, np.ndarray]] = field(default=(), repr=False)  # for each point
     retire: bool = False  # the worker holds too much memory to be given another job

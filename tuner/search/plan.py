@@ -8,24 +8,31 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tuner import machine
 from tuner.data.likeness import differences
 from tuner.errors import InputError
-from tuner.evaluation.single import load_task
+from tuner.evaluation.baselines import located
+from tuner.evaluation.single import extended, load_task
 from tuner.evaluation.task import Task
 from tuner.outputs import is_free
 from tuner.results.budget import Budget
-from tuner.results.goal import Goal
+from tuner.results.goal import EVERY_GROUP, Goal
 from tuner.results.space import Space, assign
 from tuner.results.stored import StoredRun
 from tuner.search.resources.admission import admit
 from tuner.search.resources.memory import Memory
 from tuner.settings import SearchSettings
 from tuner_metrics import parse_metric
+from tuner_metrics.base import MOST_GROUPS
 from tuner_models import MODELS
 from tuner_models.base import Model, Shape
+
+if TYPE_CHECKING:
+    from tuner.data import Loaded
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class Plan:
     # Compare models: each gets equal worker seconds, or equal trials where time is no limit, and
     # its sampler works on its own front.
     fair: bool = False
+    refit_task: Callable[[], Task] | None = None  # with validation in train, if that is wanted
     # Called on the finished run; the files that they list go to MLflow.
     drawings: Sequence[Callable[[StoredRun], list[Path]]] = ()
     command: str = "search"  # recorded, so that `tuner resume` ends a run as its command would
@@ -66,8 +74,11 @@ def prepare(
 ) -> Plan:
     """Check the settings and read the data. The spaces stand in for the flags that name them."""
     started = time.time()
-    goal = Goal.parse(settings.objectives, settings.require, settings.k)
+    goal = Goal.of(settings)
     metrics = goal.metrics
+    rated = any(parse_metric(name).task == "rating" for name in metrics)
+    baseline = "biases" if rated else "popularity"
+    goal.check_references([baseline, *located(settings.baseline)])
     _check_flags(settings)
     named = spaces or [Space.of(text) for text in dict.fromkeys(settings.models)]
     spaces, left_out = _suitable(named, metrics)
@@ -117,7 +128,8 @@ def prepare(
         notes.append(f"Budget: {budget}; the grid has {size:,.0f} configurations")
     else:
         notes.append(f"Budget: {budget}")
-    baseline = "biases" if task.predicts_ratings else "popularity"
+    _check_constraints(task, goal, baseline)
+    refits = task.split.times is not None if settings.refit is None else settings.refit
     name = settings.name or loaded.name
     return Plan(
         settings,
@@ -132,7 +144,31 @@ def prepare(
         started,
         notes,
         loaded.notes,
+        fair=settings.equal,
+        refit_task=partial(_through_validation, loaded, task, settings) if refits else None,
     )
+
+
+def _through_validation(loaded: Loaded, task: Task, settings: SearchSettings) -> Task:
+    return extended(loaded, task, settings, loaded.through_validation(settings.data_seed))
+
+
+def _check_constraints(task: Task, goal: Goal, baseline: str) -> None:
+    if task.baselines and not task.needs_ranking:
+        raise InputError(
+            "--baseline gives lists, and this search measures ratings alone. Add ndcg."
+        )
+    for each in goal.constraints:
+        if each.metric == EVERY_GROUP and len(task.group_names) > MOST_GROUPS:
+            raise InputError(
+                f"--require {each}: there are {len(task.group_names)} user groups, and it takes "
+                f"{MOST_GROUPS} at most. Merge some, or bound worst_ndcg."
+            )
+        spec = parse_metric(each.measured)
+        if (each.reference in task.baselines and spec.task != "ranking") or (
+            each.reference == baseline and spec.name == "sparsity"
+        ):
+            raise InputError(f"--require {each}: {each.reference} has no {spec}. Give a number.")
 
 
 def _suitable(
@@ -207,7 +243,7 @@ def _tail_cap(task: Task, goal: Goal) -> list[str]:
         if (spec := parse_metric(name)).name == "aplt"
     }
     for each in goal.constraints:
-        if each.at_least and each.bound > caps.get(each.metric, math.inf):
+        if each.at_least and not each.reference and each.bound > caps.get(each.metric, math.inf):
             raise InputError(
                 f"--require {each}: APLT is at most {caps[each.metric]:.4f} on this data. "
                 "Ask for less, or give a larger tail with --tail."

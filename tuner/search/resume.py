@@ -1,6 +1,7 @@
 """From a run folder back to a plan that continues it."""
 
 from dataclasses import replace
+from typing import Any
 
 from tuner import plugins
 from tuner.errors import InputError
@@ -17,18 +18,11 @@ from tuner.settings import ResumeSettings, SearchSettings, resolve
 def prepare_resume(asked: ResumeSettings) -> Plan:
     """Check that a run can go on, with the settings that it began with and those `asked` for."""
     record = stored.read_settings(asked.run)
-    saved, began_with, command = record["settings"], record["versions"], record["command"]
+    began_with, command = record["versions"], record["command"]
     seconds, fair = record["budget"]["seconds"], record["budget"]["fair"]
-    spaces, rerankers = spaces_of(record), spaces_of(record, "rerankers")
-    plugins.reload_metrics(record)
-    sources = {name: each["source"] for name, each in record.get("metrics", {}).items()}
-    plugins.check_unchanged(
-        record, sources | {each.name: each.source for each in spaces + rerankers}
-    )
-    settings = resolve(SearchSettings, saved, asked.model_dump(exclude={"run"}, exclude_none=True))
+    settings = settings_of(record, asked.model_dump(exclude={"run"}, exclude_none=True))
     with folder.locked(asked.run):
-        # The recorded spaces have --set in them already, and do not depend on today's free memory.
-        plan = prepare(settings.model_copy(update={"set": ()}), spaces, rerankers)
+        plan = plan_of(record, settings)
         settings = settings.model_copy(update={"out": asked.run})
         plan = replace(plan, settings=settings, fair=fair, command=command, resumed=True)
 
@@ -61,3 +55,18 @@ def prepare_resume(asked: ResumeSettings) -> Plan:
     if asked.memory:
         notes.append("Note: --memory brings back no model that was left out, and no failed trial")
     return replace(plan, started=plan.started - spent, notes=notes)
+
+
+def settings_of(record: dict[str, Any], changes: dict[str, Any]) -> SearchSettings:
+    """A run's settings, once its plug-ins are loaded and found unchanged."""
+    plugins.reload_metrics(record)
+    sources = {name: each["source"] for name, each in record.get("metrics", {}).items()}
+    spaces = spaces_of(record) + spaces_of(record, "rerankers")
+    plugins.check_unchanged(record, sources | {each.name: each.source for each in spaces})
+    return resolve(SearchSettings, record["settings"], changes)
+
+
+def plan_of(record: dict[str, Any], settings: SearchSettings) -> Plan:
+    # The recorded spaces have --set in them already, and do not depend on today's free memory.
+    spaces = spaces_of(record), spaces_of(record, "rerankers")
+    return prepare(settings.model_copy(update={"set": ()}), *spaces)

@@ -1,59 +1,155 @@
-"""The front's trials trained again under other seeds, to show how much of a point was luck."""
+"""Recorded points trained again on the workers: under other seeds, or with validation in train."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from statistics import mean, median, stdev
+from typing import NamedTuple
 
-from tuner import machine
-from tuner.evaluation.single import choose_device
-from tuner.results.budget import count
+from tuner import interrupts
 from tuner.results.columns import as_csv, columns
-from tuner.results.point import Point, Row, Trial
-from tuner.results.result import Result
+from tuner.results.goal import Goal
+from tuner.results.point import BASELINE, Point, Row, Trial
+from tuner.results.result import Refits, Result
+from tuner.results.space import Space
+from tuner.search.job import Job, Outcome
 from tuner.search.plan import Plan
-from tuner_models.base import Context
+from tuner.search.resources.retries import JobQueue
+
+Say = Callable[[str], None]
 
 
-def retrain_front(plan: Plan, result: Result, say: Callable[[str], None]) -> str:
-    """A CSV table of each trained point of the front under each further seed, on the same split."""
-    trained = {space.name for space in plan.spaces if space.trained}
-    by_trial: dict[Trial, list[Point]] = defaultdict(list)
-    for trial, point in result.front:
-        if trial.model in trained:
-            by_trial[trial].append(point)
-    seeds = range(plan.settings.seed + 1, plan.settings.seed + 1 + plan.settings.retrain)
-    say(
-        f"Retraining {count(len(by_trial), 'trial')} of the front under {count(len(seeds), 'seed')}"
-    )
-    rows, repeats, device = [], defaultdict(list), choose_device(plan.settings.device, say)
-    for trial, points in by_trial.items():
-        for seed in seeds:
-            try:
-                again = list(_again(plan, trial, points, seed, device))
-            except ArithmeticError as error:
-                say(f"Trial {trial.number} failed under seed {seed}, and has no rows: {error}")
-                continue
-            for first, point in again:
-                repeats[id(first)].append((first, point))
-                rows.append(Row(trial, replace(point, facts=point.facts | {"seed": seed})))
-    for name in result.goal.named if repeats else ():
+class Request(NamedTuple):
+    space: Space
+    trial: Trial
+    points: tuple[Point, ...]
+    seed: int
+    per_user: bool = False
+
+
+class Retraining:
+    """Hands out a fixed list of jobs, with the interface of a `Study`."""
+
+    def __init__(self, plan: Plan, requests: Sequence[Request]) -> None:
+        self.plan, self.requests = plan, requests
+        self.outcomes: dict[int, Outcome] = {}
+        self._queue, self._running = JobQueue(list(range(len(requests)))), set[int]()
+
+    @property
+    def most_jobs(self) -> float:
+        return len(self.requests) - len(self.outcomes)
+
+    @property
+    def over(self) -> bool:
+        return not self.most_jobs or self.interrupted
+
+    @property
+    def interrupted(self) -> bool:
+        return interrupts.requested()
+
+    def await_workers(self) -> None:
+        """There is no deadline to move."""
+
+    def reminder(self) -> str:
+        return ""
+
+    def ask(
+        self, slots: int, holds: Callable[[list[int]], bool] = lambda needs: True
+    ) -> Job | None:
+        number = self._queue.take(self._running, lambda jobs: holds(list(map(self._need, jobs))))
+        if number is None:
+            return None
+        self._running.add(number)
+        space, trial, points, seed, per_user = self.requests[number]
+        threads, leak = self.plan.settings.cpus_per_trial, self.plan.memory.leak(slots)
+        return Job(
+            number,
+            space.source,
+            trial.params,
+            seed,
+            threads,
+            leak=leak,
+            points=points,
+            per_user=per_user,
+        )
+
+    def tell(self, number: int, outcome: Outcome) -> bool:
+        if self.interrupted and outcome.error:
+            return False  # the same signal may have ended the worker
+        if not (outcome.out_of_gpu_memory and self._queue.isolate(number)):
+            self._running.discard(number)
+            self.outcomes[number] = outcome
+        return False
+
+    def lose(self, number: int, outcome: Outcome) -> None:
+        if not self._queue.lose(number, self._running):
+            self.tell(number, outcome)
+
+    def succeeded(self, say: Say) -> list[tuple[Request, Outcome]]:
+        """In the order of the requests. Each failure is named."""
+        ended = [(self.requests[at], self.outcomes[at]) for at in sorted(self.outcomes)]
+        for (_, trial, _, seed, _), outcome in ended:
+            if outcome.error:
+                cause = outcome.error.strip().splitlines()[-1]
+                say(f"Trial {trial.number} ({trial.model}) failed under seed {seed}: {cause}")
+        return [(request, outcome) for request, outcome in ended if not outcome.error]
+
+    def _need(self, number: int) -> int:
+        space, trial, *_ = self.requests[number]
+        return self.plan.memory.trial(space.model(**trial.params))
+
+
+def refitting(plan: Plan, result: Result) -> Retraining:
+    """Of the front and the baseline, as far as that has not been done."""
+    rows = [row for row in (*result.front, *result.baselines[:1]) if not row.point.refit]
+    if not (plan.refit_task and result.front and rows):
+        return Retraining(plan, [])
+    requests = _requests(plan, rows, [plan.settings.seed])
+    return Retraining(replace(plan, task=plan.refit_task()), requests)
+
+
+def refits(done: Retraining, say: Say) -> Refits:
+    found: Refits = defaultdict(dict)
+    for (_, trial, points, *_), outcome in done.succeeded(say):
+        for point, again in zip(points, outcome.points, strict=True):
+            found[str(trial.number)][str(Row(trial, point).place)] = again.test
+    return found
+
+
+def reseeding(plan: Plan, result: Result) -> Retraining:
+    """Of the front's trained models, to show how much of a point was luck."""
+    trained, first = {each.name for each in plan.spaces if each.trained}, plan.settings.seed + 1
+    rows = [row for row in result.front if row.trial.model in trained]
+    return Retraining(plan, _requests(plan, rows, range(first, first + plan.settings.retrain)))
+
+
+def reseeded(done: Retraining, goal: Goal, say: Say) -> str:
+    """A CSV table of each point under each further seed."""
+    rows, repeats = [], defaultdict(list)
+    for (_, trial, points, seed, _), outcome in done.succeeded(say):
+        for first, point in zip(points, outcome.points, strict=True):
+            repeats[id(first)].append((first, point))
+            facts = point.facts | {"seed": seed, "point": Row(trial, first).place or 0}
+            rows.append(Row(trial, replace(point, facts=facts)))
+    for name in goal.named if repeats else ():
         say(_summary(name, list(repeats.values())))
-    return as_csv(columns(result.goal, rows), rows)
+    return as_csv(columns(goal, rows), rows)
 
 
-def _again(
-    plan: Plan, trial: Trial, points: Sequence[Point], seed: int, device: str
-) -> Iterator[tuple[Point, Point]]:
-    """Each point, and its like from one more training."""
-    from tuner.evaluation.trial import retrain
-
-    space = next(space for space in plan.spaces if space.name == trial.model)
-    ctx = Context(device, seed, machine.cores(), cache=machine.shared_work())
-    epochs = {point.epoch for point in points}
-    for again in retrain(space.model(**trial.params), plan.task, ctx, epochs):
-        due = [point for point in points if point.epoch == again.epoch]
-        yield from zip(due, again.at(list(map(plan.task.reranker_of, due)), True), strict=True)
+def _requests(plan: Plan, rows: Iterable[Row], seeds: Iterable[int]) -> list[Request]:
+    spaces, by_trial = {space.name: space for space in plan.spaces}, defaultdict(list)
+    for trial, point in rows:
+        by_trial[trial].append(point)
+    return [
+        Request(
+            Space.of(trial.model) if trial.number == BASELINE else spaces[trial.model],
+            trial,
+            tuple(points),
+            seed,
+        )
+        for trial, points in by_trial.items()
+        for seed in seeds
+    ]
 
 
 def _summary(name: str, repeats: Sequence[Sequence[tuple[Point, Point]]]) -> str:

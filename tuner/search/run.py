@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -10,14 +10,16 @@ from typing import NamedTuple
 from tuner import interrupts
 from tuner.errors import SearchError
 from tuner.outputs import FULL
+from tuner.results.budget import count
 from tuner.results.importance import Importance
 from tuner.results.result import Result
 from tuner.results.stored import PAGE
+from tuner.search import retrain
 from tuner.search.execution import cluster
 from tuner.search.plan import Plan
 from tuner.search.recording.folder import RunFolder
 from tuner.search.recording.mirror import Mirror
-from tuner.search.retrain import retrain_front
+from tuner.search.retrain import Retraining, Say
 from tuner.search.study import Study
 
 
@@ -66,25 +68,25 @@ def _run_in(
     # A complete run is still written and mirrored, as a crash may have come just before that.
     if not (was_complete := study.complete):
         (folder.path / PAGE).unlink(missing_ok=True)  # it would pass for the report of all trials
-        cluster.import_ray(embedded=not plan.settings.cluster)
-        # Before the mirror's thread starts, as two threads that import pandas can deadlock.
-        import_module("tuner.search.execution.scheduler")
+    if not was_complete or plan.refit_task or plan.settings.retrain:
+        import_workers(plan)  # before the mirror's thread, as two that import pandas can deadlock
     mirror = Mirror(folder, plan.started)  # creates MLflow's tables while Ray starts
     try:
         try:
             if not was_complete:
                 mirror.update(study.result)
-                _search(study, say)
+                run_on_workers(study, say)
         except BaseException as error:
             # Ctrl-C reaches Ray's processes too, and may fail their start.
             if not (isinstance(error, KeyboardInterrupt) or study.interrupted):
                 _conclude(study, folder, mirror, f"it failed with {type(error).__name__}")
                 raise
             study.interrupt()
-        result = _conclude(study, folder, mirror)
+        result = _conclude(study, folder, mirror, before_writing=lambda: _refit(study, say))
         if plan.settings.retrain and not study.interrupted:
-            with suppress(KeyboardInterrupt), interrupts.handled():
-                folder.add("retrained.csv", retrain_front(plan, result, say))
+            seeds = _trained_again(retrain.reseeding(plan, result), "under other seeds", say)
+            if not study.interrupted:
+                folder.add("retrained.csv", retrain.reseeded(seeds, result.goal, say))
     finally:
         mirror.update(study.result)
         mlflow = mirror.close()
@@ -93,25 +95,50 @@ def _run_in(
     )
 
 
-def _conclude(study: Study, folder: RunFolder, mirror: Mirror, reason: str = "") -> Result:
-    result = study.close(reason)
-    mirror.imported.wait()
-    folder.write(result)
-    return result
+def _conclude(
+    study: Study,
+    folder: RunFolder,
+    mirror: Mirror,
+    reason: str = "",
+    before_writing: Callable[[], None] = lambda: None,
+) -> Result:
+    study.close(reason)
+    try:
+        before_writing()
+    finally:
+        mirror.imported.wait()
+        folder.write(study.result)
+    return study.result
 
 
-def _search(study: Study, say: Callable[[str], None]) -> None:
+def _refit(study: Study, say: Say) -> None:
+    if not study.interrupted:
+        jobs = retrain.refitting(study.plan, study.result)
+        study.keep_refits(retrain.refits(_trained_again(jobs, "through validation", say), say))
+
+
+def _trained_again(jobs: Retraining, how: str, say: Say) -> Retraining:
+    if jobs.requests:
+        say(f"Fitting the front's points again {how}: {count(len(jobs.requests), 'training')}")
+        run_on_workers(jobs, lambda line: None)
+    return jobs
+
+
+def import_workers(plan: Plan) -> None:
+    cluster.import_ray(embedded=not plan.settings.cluster)
+    import_module("tuner.search.execution.scheduler")
+
+
+def run_on_workers(jobs: Study | Retraining, say: Say) -> None:
+    """Each call connects anew, which ends whatever the last one left running."""
     from tuner.search.execution.capacity import Capacity
     from tuner.search.execution.scheduler import run_jobs
 
-    if study.interrupted:
+    if jobs.interrupted:
         return
-    settings = study.plan.settings
+    settings = jobs.plan.settings
     with cluster.connect(settings.cluster) as scratch:
-        capacity = Capacity(settings, study.plan.memory)
-        say(
-            f"{capacity}, on the cluster at {settings.cluster}"
-            if settings.cluster
-            else f"{capacity}"
-        )
-        run_jobs(study, capacity, scratch, say)
+        capacity = Capacity(settings, jobs.plan.memory)
+        where = f", on the cluster at {settings.cluster}" * bool(settings.cluster)
+        say(f"{capacity}{where}")
+        run_jobs(jobs, capacity, scratch, say)

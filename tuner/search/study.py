@@ -11,7 +11,7 @@ from tuner.errors import SearchError
 from tuner.results.budget import count, duration
 from tuner.results.journal import Entry
 from tuner.results.point import BASELINE, Trial
-from tuner.results.result import Result
+from tuner.results.result import Refits, Result
 from tuner.search.job import Job, Outcome
 from tuner.search.plan import Plan
 from tuner.search.recording.journal import Journal
@@ -44,7 +44,7 @@ class Study:
         self._so_far: dict[int, Trial] = {}  # of unfinished trials, over all their attempts
         self._early: dict[int, Trial] = {}  # trials that ended before the baseline did
         self._again: list[Entry] = []  # trials left unfinished before this resume
-        self._queue = JobQueue([] if self._journal.baseline else [BASELINE])
+        self._queue = JobQueue([] if self._journal.baselines else [BASELINE])
         self._asked = False  # for a trial, in this run of the command
         self._interrupted = False
         self._measured = False  # whether any trial has a point
@@ -181,6 +181,11 @@ class Study:
             self._journal.finish(trial, None)
         return self.result
 
+    def keep_refits(self, new: Refits) -> None:
+        """Once it is closed."""
+        self._journal.keep_refits(new)
+        self.result = self.result.with_refits(self._journal.refits)
+
     def _job(self, number: int, slots: int) -> Job:
         plan, settings = self.plan, self.plan.settings
         job = Job(number, plan.baseline, {}, settings.seed, settings.cpus_per_trial)
@@ -205,8 +210,8 @@ class Study:
 
     def _replay(self) -> None:
         """Go through the finished trials again in their order, which also teaches the samplers."""
-        if self._journal.baseline:
-            self._set_baseline(self._journal.baseline)
+        if self._journal.baselines:
+            self._set_baselines(self._journal.baselines)
         for entry in self._journal.past:
             trial = entry.trial
             if trial.status == "stopped":
@@ -234,15 +239,17 @@ class Study:
         name = self.plan.baseline
         if outcome.error:
             raise SearchError(f"The baseline, {name}, failed:\n{outcome.error}")
-        trial = Trial(
-            BASELINE, name, {}, "complete", outcome.started, outcome.seconds, outcome.points
-        )
-        self._journal.keep_baseline(trial)
+        points = {name: outcome.points[-1]} | outcome.systems
+        trials = [
+            Trial(BASELINE - at, each, {}, "complete", outcome.started, outcome.seconds, (point,))
+            for at, (each, point) in enumerate(points.items())
+        ]
+        self._journal.keep_baselines(trials)
         self._patience = time.time() + FIRST_TRIAL
-        self._set_baseline(trial)
+        self._set_baselines(trials)
 
-    def _set_baseline(self, trial: Trial) -> None:
-        self._settled = self._settled.with_baseline(trial)
+    def _set_baselines(self, trials: list[Trial]) -> None:
+        self._settled = self._settled.with_baselines(trials)
         self._publish()
         self._record_early()
 

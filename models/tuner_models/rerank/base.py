@@ -49,6 +49,9 @@ class Sweep[R](Protocol):
     def group_ndcg(self, rerankers: Sequence[R]) -> dict[int, list[float]]:
         """Each user group's validation nDCG under each."""
 
+    def group_gaps(self, rerankers: Sequence[R]) -> tuple[list[float], list[float]]:
+        """Under each, the validation UMAD beyond chance, and its noise floor."""
+
 
 class Reranker(Configurable):
     """A plug-in defines `priorities`. The other methods are for more control, or more speed."""

@@ -53,7 +53,8 @@ class Bonus(Reranker):
         return candidates.best(ctx.length).lists(bonuses, ctx.k, fitted[0][0].flat)
 
     def stronger(self, added: float) -> Self:
-        return self._at(self.strength + added, [each + added for each in self.strength_group])
+        first, *rest = (max(0.0, each + added) for each in (self.strength, *self.strength_group))
+        return self._at(first, rest)
 
     @classmethod
     def explore(cls, sweep: Sweep[Self]) -> list[Self]:
@@ -127,18 +128,23 @@ def _level_groups[R: Bonus](sweep: Sweep[R], rising: Sequence[R], count: int) ->
 
     A group's nDCG depends on its own strength alone, so `rising` common strengths give every
     group's curve. The ceiling varies, and if exposure is an aim so does the strength that all get.
+    No group is lowered for a gap within chance, nor to within a noise floor of the worst.
     """
     strengths = np.array([each.strength for each in rising])
     curves = {g: np.minimum.accumulate(ndcg) for g, ndcg in sweep.group_ndcg(rising).items()}
     if not curves or len(rising) < 2:
         return []
+    gaps, floors = sweep.group_gaps(rising)
     found, start = [], np.random.default_rng(sweep.seed).random(2)
     for across, down in (start + EVEN_STEPS * np.arange(count)[:, None]) % 1:
         # A share of the draws lands on each edge: no common bonus, and a full levelling.
         place = max(0, 1.1 * across - 0.1) * (len(rising) - 2) * ("exposure" in sweep.aims)
         common = float(np.interp(place, range(len(rising)), strengths))
         served = {group: np.interp(common, strengths, curve) for group, curve in curves.items()}
-        ceiling = max(served.values()) - min(1, 1.3 * down) * np.ptp(list(served.values()))
+        if not np.interp(common, strengths, gaps):
+            continue
+        room = np.ptp(list(served.values())) - np.interp(common, strengths, floors)
+        ceiling = max(served.values()) - min(1, 1.3 * down) * room
         own = [
             max(common, np.interp(-ceiling, -curves[group], strengths))
             if served.get(group, ceiling) > ceiling

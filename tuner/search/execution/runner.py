@@ -46,7 +46,7 @@ class Runner:
 def run_job(
     job: Job, task: Task, device: str, group: ProcessGroup | None = None
 ) -> Generator[Outcome, None, None]:
-    from tuner.evaluation.trial import run_trial
+    from tuner.evaluation.trial import points_again, run_trial, system_point
 
     started, deadline = time.time(), None
     if job.deadline is not None and job.share is not None:
@@ -54,9 +54,14 @@ def run_job(
     try:
         model, ctx = job.prepared(device, group)
         machine.check_memory(type(model).__name__, model, Shape.of(task.split.train), job.memory)
-        if job.number == BASELINE:  # which lacks some metrics, such as sparsity
-            given = tuple(name for name in task.metrics if not Space.of(job.source).lacks([name]))
-            task = task if given == task.metrics else replace(task, metrics=given)
+        if job.points:
+            again, users = points_again(model, _within(task, job), ctx, job.points, job.per_user)
+            yield Outcome(started, time.time() - started, tuple(again), per_user=users)
+            return
+        systems = {}
+        if job.number == BASELINE:
+            task = _within(task, job)
+            systems = {name: system_point(task, x, device) for name, x in task.baselines.items()}
         batches = run_trial(
             model,
             task,
@@ -71,7 +76,9 @@ def run_job(
         with closing(batches):
             for points in batches:
                 last = points[0].epoch >= model.last_epoch
-                yield Outcome(started, time.time() - started, tuple(points), last=last)
+                yield Outcome(
+                    started, time.time() - started, tuple(points), last=last, systems=systems
+                )
                 if last:
                     return
         if not points:
@@ -80,3 +87,9 @@ def run_job(
     except Exception as raised:
         error, crowded = traceback.format_exc(), device != "cpu" and ops.is_out_of_memory(raised)
     yield Outcome(started, time.time() - started, error=error, out_of_gpu_memory=crowded)
+
+
+def _within(task: Task, job: Job) -> Task:
+    """Without the metrics that the job's model lacks, as a baseline lacks sparsity."""
+    given = tuple(name for name in task.metrics if not Space.of(job.source).lacks([name]))
+    return task if given == task.metrics else replace(task, metrics=given)

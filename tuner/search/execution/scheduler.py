@@ -16,6 +16,7 @@ from tuner.search.execution import gpu, ray_private
 from tuner.search.execution.capacity import Capacity
 from tuner.search.execution.trainable import Worker
 from tuner.search.job import Outcome, Payload
+from tuner.search.retrain import Retraining
 from tuner.search.study import Study
 
 RETIRED = "A worker kept memory from its trials, so it was replaced. A plug-in may be leaking."
@@ -35,7 +36,7 @@ def _ending_on_error() -> Iterator[None]:
 
 
 class _Searcher(tune.search.Searcher):
-    def __init__(self, study: Study, capacity: Capacity) -> None:
+    def __init__(self, study: Study | Retraining, capacity: Capacity) -> None:
         super().__init__()
         self._study, self._capacity = study, capacity
         self.running: dict[str, tuple[int, float]] = {}
@@ -65,7 +66,9 @@ class _Searcher(tune.search.Searcher):
 class _Scheduler(FIFOScheduler):
     """Hands each step of a trial to the study, which says whether it goes on."""
 
-    def __init__(self, study: Study, searcher: _Searcher, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, study: Study | Retraining, searcher: _Searcher, say: Callable[[str], None]
+    ) -> None:
         super().__init__()
         self._study, self._running, self._say = study, searcher.running, say
         self._said = {""}
@@ -108,7 +111,7 @@ class _Scheduler(FIFOScheduler):
 class _Watch(TrialProgressCallback):
     """Stands in for Tune's own, which would raise on asking a lost worker for its last result."""
 
-    def __init__(self, study: Study, say: Callable[[str], None]) -> None:
+    def __init__(self, study: Study | Retraining, say: Callable[[str], None]) -> None:
         super().__init__()
         self._study, self._say = study, say
 
@@ -122,7 +125,9 @@ class _Watch(TrialProgressCallback):
             self._say(line)
 
 
-def run_jobs(study: Study, capacity: Capacity, scratch: Path, say: Callable[[str], None]) -> None:
+def run_jobs(
+    study: Study | Retraining, capacity: Capacity, scratch: Path, say: Callable[[str], None]
+) -> None:
     """Return when the study is over."""
     demand, payload = capacity.demand, Payload(study.plan.task, plugins.loaded())
     searcher = _Searcher(study, capacity)

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from tuner.data import DATASETS
 from tuner.errors import InputError
+from tuner.evaluation.baselines import located
 from tuner.machine import versions
 from tuner.outputs import write_whole
 from tuner.plugins import describe_metrics, digests
@@ -81,9 +82,8 @@ class RunFolder:
     def _write(self, result: Result) -> None:
         rows = list(result.rows())
         names = columns(result.goal, rows)
-        baseline = [result.baseline] if result.baseline else []
         self._replace("points.csv", self._points_csv(names, rows))
-        for name, some in ("front", result.front), ("baseline", baseline):
+        for name, some in ("front", result.front), ("baseline", result.baselines):
             self._replace(f"{name}.csv", as_csv(names, some).encode())
         if failed := result.having("failed"):
             reports = (f"Trial {t.number}: {t.model} {t.params}\n{t.error}" for t in failed)
@@ -151,13 +151,15 @@ def _make_folder(plan: Plan) -> Path:
     return path
 
 
-def _inputs(settings: SearchSettings) -> dict[str, str]:
+def _inputs(settings: SearchSettings) -> dict[str, Any]:
     """The files that a run reads, as found from any folder."""
     paths = {"groups": settings.groups, "tail": settings.tail}
     data = Path(settings.data)
     if data.exists() or settings.data.partition(":")[0] not in ("demo", *DATASETS):
         paths["data"] = data
-    return {name: str(path.expanduser().resolve()) for name, path in paths.items() if path}
+    found = {name: str(path.expanduser().resolve()) for name, path in paths.items() if path}
+    lists = located(settings.baseline).items()
+    return found | {"baseline": [f"{name}={path.resolve()}" for name, path in lists]}
 
 
 def _settings(plan: Plan) -> dict[str, Any]:

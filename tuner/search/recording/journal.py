@@ -6,6 +6,7 @@ outcome. So the journal is true wherever a crash cuts it.
 
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from tuner.results.journal import (
     open_storage,
 )
 from tuner.results.point import Trial
+from tuner.results.result import Refits
 from tuner.search.plan import Plan
 from tuner.search.strategy.sampling import Observation, Proposal, tell
 from tuner_models.base import Choice
@@ -46,7 +48,7 @@ class Journal:
                 sampler=optuna.samplers.RandomSampler(),  # never consulted
                 load_if_exists=True,
             )
-            self.baseline, self.past, _ = contents_of(self._study)
+            self.baselines, self.past, _, self.refits = contents_of(self._study)
         except (ValueError, KeyError, TypeError) as error:
             raise damaged(path, error) from None
         check_nothing_is_lost(path, len(self.past))
@@ -93,8 +95,16 @@ class Journal:
             self._storage.set_trial_state_values(key, state)
         return spent
 
-    def keep_baseline(self, trial: Trial) -> None:
-        self._study.set_user_attr("baseline", _plain(trial))
+    def keep_baselines(self, trials: Sequence[Trial]) -> None:
+        first, *others = map(_plain, trials)
+        if others:
+            self._study.set_user_attr("systems", others)
+        self._study.set_user_attr("baseline", first)
+
+    def keep_refits(self, new: Refits) -> None:
+        if new:
+            self.refits |= {key: self.refits.get(key, {}) | own for key, own in new.items()}
+            self._study.set_user_attr("refits", self.refits)
 
     def _key(self, number: int) -> int:
         return self._storage.get_trial_id_from_study_id_trial_number(self._id, number)

@@ -40,7 +40,7 @@ class ModelBandit:
         before, (self._whole, added) = self._whole, front.joined(goal, self._whole, trial.points)
         record.values, improved = front.joined(goal, record.values, trial.points)
         record.volume = None if improved else record.volume
-        record.violation = min([record.violation, *(goal.violation(p.val) for p in trial.points)])
+        record.violation = min([record.violation, *map(goal.violation, trial.points)])
         record.trials += 1
         if record.trials == 1:
             return  # what a first trial gains says more about the order of models than about this

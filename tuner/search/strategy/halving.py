@@ -31,9 +31,10 @@ class Standing(NamedTuple):
 
 
 class Halving:
-    def __init__(self, shape: Shape) -> None:
-        self._shape = shape
-        self._rungs: dict[int, dict[int, Standing]] = {}
+    def __init__(self, shape: Shape, by_model: bool = False) -> None:
+        """`by_model` compares a trial only with those of its own model."""
+        self._shape, self._by_model = shape, by_model
+        self._rungs: dict[tuple[int, object], dict[int, Standing]] = {}
         self._grace: dict[int, int] = {}
         self._models: set[type[Model]] = set()
 
@@ -56,7 +57,7 @@ class Halving:
     def goes_on(self, goal: Goal, number: int, model: Model, points: Sequence[Point]) -> bool:
         """Record all of a trial's points so far, the latest last, and judge it at their rung."""
         rung = round(math.log2(max(points[-1].epoch, 1) * model.effort(self._shape)))
-        entries = self._rungs.setdefault(rung, {})
+        entries = self._rungs.setdefault((rung, self._by_model and type(model)), {})
         entries.pop(number, None)
         while len(entries) >= COMPARED:
             del entries[next(iter(entries))]
@@ -76,7 +77,7 @@ def grace_period(ordinal: int) -> int:
 
 def standing(goal: Goal, points: Sequence[Point]) -> Standing:
     values, _ = front.joined(goal, front.matrix(goal, ()), points)
-    return Standing(values, min(goal.violation(point.val) for point in points))
+    return Standing(values, min(map(goal.violation, points)))
 
 
 def last_survives(standings: Sequence[Standing], goal: Goal) -> bool:

@@ -28,8 +28,10 @@ class Policy:
         self.proposer = Proposer(
             plan.spaces, plan.goal.directions, settings.sampler, seed, turns, plan.fits
         )
+        if settings.models and not plan.fair:
+            self.proposer.guarantee = "trials" if plan.budget.trials else "seconds"
         self._weighs_models = turns == "seconds" and not plan.fair and len(plan.spaces) > 1
-        self._bandit, self._halving = ModelBandit(plan.goal), Halving(self._shape)
+        self._bandit, self._halving = ModelBandit(plan.goal), Halving(self._shape, plan.fair)
         self._own_fronts: dict[str, tuple[Row, ...]] = {}
         self._trained: dict[int, Model] = {}  # the running trials that halving may stop
         self._seconds = self._estimated = 0.0
@@ -75,10 +77,11 @@ class Policy:
         goal, observed = before.goal, None
         if trial.points:
             current_front = self._current_front(trial.model, before)
-            values = front.point_to_observe(goal, current_front, trial.points).val
+            goal = goal.seeing(trial.points)
+            point = front.point_to_observe(goal, current_front, trial.points)
             observed = Observation(
-                [values[name] for name in goal.objectives],
-                {str(each): each.shortfall(values) for each in goal.constraints},
+                front.matrix(goal, [point])[0].tolist(),
+                {str(each): min(goal.shortfall(each, point), 1e9) for each in goal.constraints},
             )
             if self._plan.fair:
                 self._own_fronts[trial.model] = front.extended(goal, current_front, trial)
@@ -94,7 +97,7 @@ class Policy:
         return observed
 
     def _current_front(self, model: str, result: Result) -> tuple[Row, ...]:
-        return self._own_fronts.get(model, ()) if self._plan.fair else result.front
+        return self._own_fronts.get(model, ()) if self._plan.fair else result.undominated
 
     def _admit(self, number: int, proposal: Proposal) -> tuple[int, ...]:
         settings = self._plan.settings

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import mean
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ from tuner_models.base import Choice, Model, Range
 
 REPEATS = 2  # suggestions that may turn out to be known, before one is drawn at random
 OVERSIZED = 30  # draws too large for memory, after which the next is taken as it is
+GUARANTEED = 0.5
 FAILURES = 4  # after which a model that has never worked is given up
 
 # TPE's time to ask grows with its trials. Beyond WINDOW it keeps the best and the latest ones.
@@ -204,6 +206,7 @@ class Proposer:
             pool = _Pool(space.searched, drawing, directions)
             self._arms[space.name] = _Arm(space, pool, self._seed(), fits)
         self._running: list[Proposal] = []
+        self.guarantee: Turns | None = None  # of which each model gets GUARANTEED of an equal share
 
     @property
     def given_up(self) -> list[str]:
@@ -231,6 +234,11 @@ class Proposer:
         arm = min(arms, key=turn if self._turns == "seconds" else lambda arm: len(arm.tried))
         if arm.tried and self._turns == "chance":
             arm = self._seeds.choice(arms)
+        if self.guarantee and all(each.tried for each in arms):
+            by_trials = self.guarantee == "trials"
+            spent = {x: len(x.tried) if by_trials else self._worker_seconds(x) for x in arms}
+            if min(spent.values()) < GUARANTEED * mean(spent.values()):
+                arm = min(arms, key=spent.__getitem__)
         self._running.append(arm.propose())
         return self._running[-1]
 
