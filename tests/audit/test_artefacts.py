@@ -10,6 +10,8 @@ from tests.search.driving import drive
 from tuner.audit import plots, tables
 from tuner.audit.design import AUDITED, METRICS
 from tuner.audit.findings import Findings
+from tuner.results.goal import Goal
+from tuner.results.point import Point
 from tuner.search.recording.folder import RunFolder
 
 COLUMNS = ["trial", "model", "epoch", "dim", "layers", "val_ndcg", "val_aplt", "val_umad"]
@@ -33,6 +35,9 @@ def findings(points=POINTS, require=()):
         frames.append(frame := pd.DataFrame(rows, columns=COLUMNS).assign(strength=0.0))
         for metric in "ndcg", "aplt", "umad":
             frame[f"test_{metric}"] = 1 - frame[f"val_{metric}"]
+    goal = Goal.parse(["ndcg"], require, 20)
+    values = frames[0].filter(like="val_").rename(columns=lambda x: x[4:]).to_dict("records")
+    frames[0]["feasible"] = [not goal.violation(Point(0, val, {})) for val in values]
     record = {
         "settings": {"k": 20, "protocol": "default", "require": list(require)},
         "data": {"name": "<b>$^$"},

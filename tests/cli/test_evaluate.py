@@ -44,8 +44,13 @@ RISING = ["other1 0.3", "other0 0.6", "test 0.9"]
         ("user,item,score,rank", ["other1 0.3 3", "other0 0.6 2", "test 0.9 1"], [], 1),
         ("user,item,score", RISING, ["--order=score"], 1),
         ("user,item,score", RISING, ["--order=rows"], 0.5),
-        ("user,item,score", ["val 1", "train 0.95", "test 0.9", "other0 0.8"], [], 1),
-        ("user,item,score", ["val 1", "test 0.9"], ["--protocol=audit"], 1 / log2(3)),
+        (
+            "user,item,score",
+            ["val 1", "train 0.95", "test 0.9", "other0 0.8"],
+            ["--mask-validation"],
+            1,
+        ),
+        ("user,item,score", ["val 1", "test 0.9"], [], 1 / log2(3)),
         ("user,item,score", ["test 0.9", "-1 -3.4028235e+38", "-1 -inf"], [], 1),
         ("user_id,item_id,rank", ["other0 2", "test 1"], [], 1),
         ("user,item", ["other0", "test"], [], 1 / log2(3)),
@@ -62,5 +67,5 @@ def test_rows_against_their_scores_need_a_choice(evaluate):
 
 
 def test_masked_items_are_counted_and_lists_without_any_test_item_are_pointed_out(evaluate):
-    values, err = evaluate("user,item,score", ["val 1", "other0 0.5"])
+    values, err = evaluate("user,item,score", ["val 1", "other0 0.5"], "--mask-validation")
     assert values["ndcg"] == 0 and "4 listed items are masked" in err and "--part test" in err

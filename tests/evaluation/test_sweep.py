@@ -1,3 +1,5 @@
+from itertools import compress
+
 import numpy as np
 import pytest
 
@@ -41,8 +43,8 @@ def test_further_strengths_go_where_the_front_has_a_gap(split):
 
 
 def test_strengths_close_in_on_a_constraint(split):
-    goal, points = curve(split, "ndcg", ["aplt>=0.3"])
-    assert min(point.val["aplt"] for point in goal.feasible(points)) < 0.305
+    goal, points = curve(split, "ndcg", ["aplt>=0.6"])
+    assert min(point.val["aplt"] for point in goal.feasible(points)) < 0.61
 
 
 def test_strengths_by_group_close_the_gap_and_are_reproduced(split, tmp_path):
@@ -75,8 +77,8 @@ def test_strengths_by_group_close_the_gap_and_are_reproduced(split, tmp_path):
 def test_exactly_the_points_that_extend_the_front_get_bounds(split):
     goal, points = curve(split, "ndcg,aplt,umad")
     on_front = pareto.front(front.matrix(goal, points), goal.maximise)
-    assert [bool(point.bounds) for point in points] == on_front.tolist()
-    for point in (point for point in points if point.bounds):
+    assert ["low_val_ndcg" in point.bounds for point in points] == on_front.tolist()
+    for point in compress(points, on_front):
         assert point.bounds["low_test_ndcg"] <= point.test["ndcg"] <= point.bounds["high_test_ndcg"]
         assert point.bounds["noise_val_umad"] > 0
 

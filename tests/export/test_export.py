@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.trust import planted
 from tests.export.runs import AWKWARD, shop
 from tuner import InputError, load
 from tuner.results.stored import open_run
@@ -63,15 +64,16 @@ def test_the_best_point_that_meets_the_condition(tuner, run, data):
     assert point.val["ndcg"] < max(val["ndcg"] for val in others)
 
 
-def test_each_groups_own_strength_and_the_audit_protocol(tuner, runs, data):
+def test_each_groups_own_strength_and_the_audit_protocol(tuner, runs, tmp_path):
+    data, groups = planted(tmp_path, 20_000).values()
     flags = {"models": "ease", "trials": 1, "protocol": "audit", "objectives": "umad,ndcg,aplt"}
-    run = runs("fair", data=data, **flags)
+    run = runs("fair", data=data, groups=groups, **flags)
     (trial,) = open_run(run).result.trials
     index = max(
         at for at, p in enumerate(trial.points) if len(set(p.reranking["strength_group"])) > 1
     )
     about = exported(tuner, run, "--trial", 0, "--point", index)
-    assert_reproduces(tuner, run, data, about, "--protocol", "audit")
+    assert_reproduces(tuner, run, data, about, "--protocol", "audit", "--groups", groups)
 
 
 @pytest.mark.parametrize("model", ["biases", "vnn"])
@@ -267,7 +269,8 @@ def test_loading_needs_no_search_library_plugin_or_data(tuner, runs, data, tmp_p
 def test_a_run_of_format_1(tuner, trial):
     run = shutil.copytree(HERE.parent / "stored" / "format_1", "old")
     about = exported(tuner, run, "--trial", trial, "--point", 1)
-    assert assert_reproduces(tuner, Path(run), "demo:3000", about).strength > 0
+    flags = "--split=70/10/20", "--mask-validation"
+    assert assert_reproduces(tuner, Path(run), "demo:3000", about, *flags).strength > 0
 
 
 def test_a_refit_serves_the_users_who_came_after_the_cut(tuner, runs, tmp_path):

@@ -65,7 +65,7 @@ def test_without_accuracy_the_baseline_binds_even_trials_that_beat_it_home(tmp_p
     assert not study.over
     study.tell(BASELINE, pretend(Job(0, "Bowl", {"x": 0.7}, 0, 1), None, "cpu"))
     result = study.close()
-    assert [str(each) for each in result.goal.constraints] == ["ndcg>=1"]
+    assert [str(each) for each in result.goal.constraints] == ["ndcg>=1*popularity"]
     assert not result.front and result.nearest(1)[0].trial.number == 0
 
 

@@ -6,11 +6,15 @@ from dataclasses import replace
 
 import pytest
 
-from tests.search.driving import drive, in_this_process, plan_for, toys
+from tests.search.driving import DATA, drive, in_this_process, invoke, plan_for, toys
+from tuner import open_run
+from tuner.evaluation import single
 from tuner.results.importance import importances
 from tuner.results.point import Point
+from tuner.search.execution.runner import run_job
 from tuner.search.job import Outcome
-from tuner.search.retrain import reseeded, reseeding
+from tuner.search.retrain import refits, refitting, reseeded, reseeding
+from tuner.settings import FitSettings
 
 
 def two_causes(job, task, device):
@@ -48,6 +52,7 @@ def test_retraining_repeats_each_point_under_other_seeds(tmp_path):
         jobs = in_this_process(reseeding(replace(plan, settings=settings), result))
         text = reseeded(jobs, result.goal, lines.append)
         rows = list(csv.DictReader(io.StringIO(text)))
+        assert {int(row["point"]) for row in rows} == {row.place for row in result.front}
         return {
             seed: sorted(float(row["val_ndcg"]) for row in rows if row["seed"] == str(seed))
             for seed in (first_seed, first_seed + 1)
@@ -58,3 +63,16 @@ def test_retraining_repeats_each_point_under_other_seeds(tmp_path):
     assert len(again[2]) == len(again[3]) == len(recorded) and recorded != again[2] != again[3]
     assert "standard deviation" in lines[-1]
     assert retrained(1) == {1: recorded, 2: again[2]}  # the search's own seed gives its own values
+
+
+def test_a_refit_measures_the_same_test_pairs_with_validation_in_train(tmp_path):
+    plan = plan_for(models="ease", trials=1, refit=True, out=tmp_path / "run")
+    study = invoke(plan, work=run_job)
+    study.close()
+    study.keep_refits(refits(in_this_process(refitting(plan, study.result)), print))
+    whole = FitSettings(data=DATA, model="ease", validation=False)
+    plain = study.result.front[0].point
+    settings = whole.model_copy(update={"strength": plain.strength})
+    assert plain.refit["ndcg"] == pytest.approx(single.fit(settings).point.test["ndcg"], rel=1e-3)
+    assert open_run(tmp_path / "run").front.refit_test_ndcg[0] == plain.refit["ndcg"]
+    assert study.result.baseline.point.refit and not refitting(plan, study.result).requests

@@ -30,7 +30,7 @@ RUNS = {
 }
 HYPERVOLUME = {"by_group": 0.28204341574980396, "by_time": 0.282947881012009}
 PREDATED = {
-    "by_group": ["negative ratings", "without a rating", "tail file", "hypervolume"],
+    "by_group": ["negative ratings", "without a rating", "tail file", "unlike", "hypervolume"],
     "by_time": ["repeated pair"],
 }
 CHOICE = {"by_group": ["--trial", 1, "--point", 9], "by_time": ["--require", "aplt>=0.5"]}

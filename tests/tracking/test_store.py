@@ -22,7 +22,8 @@ RUN = Path("run")
 def empty_store(tmp_path_factory):
     path = tmp_path_factory.mktemp("store") / "mlflow.db"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, "environ", os.environ | {"MLFLOW_TRACKING_URI": f"sqlite:///{path}"})
+        own = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
+        patch.setattr(os, "environ", own | {"MLFLOW_TRACKING_URI": f"sqlite:///{path}"})
         patch.chdir(path.parent)
         Store().open()
     with closing(sqlite3.connect(path)) as rows, rows:

@@ -98,11 +98,13 @@ def best_first(goal: Goal, rows: Sequence[Row], by: str | None = None) -> list[R
 
     Later objectives break ties, so that the first is never a dominated point.
     """
-    bounded = {each.metric for each in goal.constraints if each.reference}
-    bounded |= (
-        {"ndcg"} if any(x.metric != x.measured and x.reference for x in goal.constraints) else set()
-    )
-    names = [*filter(None, [by]), *sorted(goal.objectives, key=bounded.__contains__), goal.accuracy]
+    bounded = [parse_metric(each.measured) for each in goal.constraints if each.reference]
+
+    def given_up(name: str) -> bool:
+        spec = parse_metric(name)
+        return any(each == spec or (each.accuracy and spec.accuracy) for each in bounded)
+
+    names = [*filter(None, [by]), *sorted(goal.objectives, key=given_up), goal.accuracy]
     ordering = replace(goal, objectives=tuple(dict.fromkeys(names)))
     merit = np.nan_to_num(
         matrix(ordering, (row.point for row in rows)) * ordering.signs, nan=-np.inf

@@ -24,6 +24,7 @@ DIGESTS = ("groups", "tail", "baseline")  # of the files that a run reads beside
 # Every format has these settings. A missing one would be read as its default.
 _ALWAYS_SET = {
     *("data", "split", "seed", "columns", "groups", "tail", "k", "protocol", "rules"),
+    *("mask_validation", "confidence"),
     *("objectives", "require", "metrics", "sampler", "strengths", "evaluations"),
 }
 

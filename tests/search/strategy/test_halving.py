@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from tests.search.driving import drive, invoke, plan_for, pretend, read_journal, toys
 from tuner.results.goal import Goal
 from tuner.results.point import Point
+from tuner.results.space import Space
 from tuner.search.job import Outcome
 from tuner.search.resume import prepare_resume
 from tuner.search.strategy.halving import Halving, Standing, last_survives
@@ -120,11 +121,23 @@ def test_time_goes_to_models_near_the_front_whatever_a_trial_costs(quality, leas
         val = dict.fromkeys(["ndcg", "aplt"], quality if slow else 1.0)
         return Outcome(0.0, 10.0 if slow else 1.0, (Point(0, val, val),))
 
-    plan = plan_for(models=toys("Bowl", "Slope"), trials=100, time="1h", sampler="nsga2")
+    plan = plan_for(
+        [Space.of(toys(name)) for name in ("Bowl", "Slope")], trials=100, time="1h", sampler="nsga2"
+    )
     seconds = Counter()
     for trial in drive(plan, tmp_path, work).trials:
         seconds[trial.model] += trial.seconds
     assert least < seconds["Slope"] / seconds.total() < most
+
+
+@pytest.mark.parametrize(("flags", "least", "most"), [({}, 9, 12), ({"equal": True}, 20, 20)])
+def test_a_named_model_gets_a_fair_share_of_trials_however_slow_and_poor(
+    flags, least, most, tmp_path
+):
+    trials = drive(
+        plan_for(models=toys("Bowl", "Slope"), trials=40, **flags), tmp_path, pretend
+    ).trials
+    assert least <= sum(trial.model == "Slope" for trial in trials) <= most
 
 
 @pytest.mark.parametrize(("models", "among_the_first"), [((), False), (("ease", "dgcf"), True)])
