@@ -31,7 +31,10 @@ def timed(write):
 
 def test_released_fingerprints_stay(write):
     path = write("".join(random_rows(0)))
-    splits = split_of(path, split="70/10/20"), split_of(path, split="80/20", seed=3, rules=1)
+    splits = (
+        split_of(path, split="70/10/20", rules=1),
+        split_of(path, split="80/20", seed=3, rules=1),
+    )
     assert [each.fingerprint for each in splits] == ["2e3024fa0b30609b", "0431c02966c53302"]
 
 

@@ -19,12 +19,14 @@ from tuner.data import DataOptions, describe, load, read_groups, read_recs, read
         ("lastfm-hetrec/user_artists.dat", None, (1892, 17632, 92834)),
         ("amazon-2018-sample/Magazine_Subscriptions.csv", "item,user,rating,time", (535, 22, 546)),
         ("book-crossing-resaved/BX-Book-Ratings.csv", None, (727, 8520, 9000)),
+        ("online-retail/retail.csv.gz", None, (4339, 3665, 266802)),
         ("steam-sample/steam-200k.csv", None, (3, 16, 16)),
     ],
 )
 def test_known_counts(shared, path, columns, counts):
     found = describe(DataOptions(data=shared / "data" / path, columns=columns))
     assert (found["users"], found["items"], found["interactions"]) == counts
+    assert "Warning" not in "".join(found["notes"])
 
 
 def test_what_is_dropped(shared):
@@ -47,11 +49,13 @@ def test_the_audits_files(shared):
 
 def test_no_test_pair_of_online_retail_was_bought_before_its_cut(shared):
     path = shared / "data/online-retail/retail.csv.gz"
-    loaded = load(DataOptions(data=path, split_by="global-time", columns="time=InvoiceDate"))
+    loaded = load(DataOptions(data=path, split_by="global-time", where="Quantity>0"))
     rows = pd.read_csv(path, dtype=str).dropna(subset="CustomerID")
+    rows = rows[rows.Quantity.astype(int) > 0]
     bought = rows.groupby(["CustomerID", "StockCode"]).InvoiceDate.min()
     train, val, test = (bought[list(entries(loaded.split, p))] for p in ("train", "val", "test"))
     assert train.max() < val.min() and val.max() < test.min()
     assert len(train) == (bought <= train.max()).sum()
     whole = loaded.whole(seed=0)
-    assert set(entries(whole, "train")) == set(bought.index) and len(whole.users) == 4372
+    assert set(entries(whole, "train")) == set(bought.index) and len(whole.users) == 4339
+    assert whole.weights.sum() == len(rows)

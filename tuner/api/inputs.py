@@ -13,13 +13,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tuner.data.columns import INTERACTIONS, assign_roles, parse_columns
-from tuner.data.options import MAX_ROWS, DataOptions
+from tuner.data.columns import INTERACTIONS, assign_roles, locate_named, parse_columns, unread_time
+from tuner.data.options import LEAVE_ONE_OUT, MAX_ROWS, DataOptions
+from tuner.data.times import no_times
 from tuner.errors import InputError
 from tuner.outputs import write_whole
 from tuner.settings import resolve
 
 Settings = dict[str, Any]
+_SAMPLED_ROWS = 20
 
 
 def frames_of(settings: Settings) -> dict[str, pd.DataFrame]:
@@ -28,7 +30,7 @@ def frames_of(settings: Settings) -> dict[str, pd.DataFrame]:
     data, groups, tail = (settings.get(name) for name in ("data", "groups", "tail"))
     if not _is_path(data):
         table = _table(data, settings)
-        frames["data"] = _interactions(table, settings.pop("columns", None))
+        frames["data"] = _interactions(table, settings)
     if not _is_path(groups):
         frames["groups"] = _groups(groups)
     if not _is_path(tail):
@@ -134,8 +136,9 @@ def _edges(store: Any) -> pd.DataFrame:
     return pd.DataFrame(columns | {"user": user, "item": item})
 
 
-def _interactions(table: pd.DataFrame, columns: Any) -> pd.DataFrame:
-    """Only the columns that have a role, so that nothing else about the users is copied."""
+def _interactions(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """Only the columns that have a role or that a setting names, so nothing else is copied."""
+    columns = settings.pop("columns", None)
     if not 0 < len(table) <= MAX_ROWS:
         raise InputError(f"The data has {len(table):,} rows. Give 1 to {MAX_ROWS:,} interactions.")
     labels = list(table.columns)
@@ -144,15 +147,41 @@ def _interactions(table: pd.DataFrame, columns: Any) -> pd.DataFrame:
             role: labels.index(label) + 1 if label in labels else label
             for role, label in columns.items()
         }
-    chosen = parse_columns(resolve(DataOptions, {}, {"columns": columns}).columns)
-    header = [str(label) for label in labels]
-    roles = assign_roles(Path("the frame"), INTERACTIONS, chosen, header, [], len(header))
-    kept = {role: table.iloc[:, index].reset_index(drop=True) for role, index in roles.items()}
-    if "label" in kept and kept["label"].nunique() > 3:  # no flag, so it would be ignored
-        del kept["label"]
-    return pd.DataFrame(
-        {role: (_text if role in ("user", "item") else _value)(each) for role, each in kept.items()}
+    given = {name: settings.get(name) for name in ("where", "weight")}
+    options = resolve(DataOptions, given, {"columns": columns})
+    header, source = [str(label) for label in labels], Path("the frame")
+    sample = table.head(_SAMPLED_ROWS).astype("string").fillna("").to_numpy().tolist()
+    chosen = parse_columns(options.columns)
+    roles = assign_roles(source, INTERACTIONS, chosen, header, sample, len(header))
+    by_time = (
+        settings.get("split_by")
+        or settings.get("split_at")
+        or settings.get("split") == LEAVE_ONE_OUT
     )
+    timed = unread_time(header, sample, roles, chosen)
+    if timed is not None and by_time and settings.get("split_by") != "random":
+        raise no_times(str(source), header[timed])
+    if "label" in roles and table.iloc[:, roles["label"]].nunique() > 3:
+        del roles["label"]  # no flag, so it would be ignored
+    named = locate_named(source, options.named_columns, roles, header, len(header))
+    for name in named.keys() & roles.keys():
+        if named[name] != roles[name]:
+            raise InputError(
+                f"{options.named_columns[name]} names the frame's column {name!r}, but the {name} "
+                f"is in {header[roles[name]]!r}. Rename the first."
+            )
+    if named:  # or one of them could be given a role by its name
+        every = INTERACTIONS.roles + INTERACTIONS.by_name
+        settings["columns"] = {role: role if role in roles else None for role in every}
+    kept = {}
+    for name, index in (roles | named).items():
+        column = table.iloc[:, index].reset_index(drop=True)
+        # As in a file, --where finds a flag by the word true or false.
+        as_text = index in (roles["user"], roles["item"]) or (
+            name not in roles and column.dtype.kind == "b"
+        )
+        kept[name] = _text(column) if as_text else _value(column)
+    return pd.DataFrame(kept)
 
 
 def _groups(groups: Any) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from tuner_metrics import parse_metric
 from tuner_metrics.base import GROUP
 
 _PREPARING = {
-    *("split", "split_by", "split_seed", "resplit", "out"),
+    *("split", "split_by", "split_at", "split_seed", "resplit", "out"),
     *("min_rating", "k_core", "user_core", "item_core"),
 }
 
@@ -154,9 +154,12 @@ def data(settings: DataSettings, as_json: bool) -> None:
         facts, loaded = describe_and_load(settings)
         prepared = [line for line in loaded.notes if line not in facts["notes"]]
         if settings.out:
-            write_split(loaded.split, settings.out)
+            write_split(loaded.split, settings.out, loaded.held_out)
             prepared.append(f"Wrote the split to {settings.out}")
-            if loaded.split.mask_validation and loaded.split.val.nnz:
+            if loaded.split.times is not None:
+                flag = f"--split-by {settings.split_by or 'time'}"
+                prepared.append(f"For the same times and masks from there, add {flag}.")
+            elif loaded.split.mask_validation and loaded.split.val.nnz:
                 prepared.append("For the same test figures from there, add --mask-validation.")
     else:
         facts = describe(settings)

@@ -1,10 +1,12 @@
 """Which column plays which role: by name, by position, or as `--columns` says."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuner.data.layouts import refuse_matrix
+from tuner.data.options import RULES
 from tuner.errors import InputError
 
 _USERS = "user customer reviewer visitor member client account shopper buyer player"
@@ -44,6 +46,13 @@ _ALIASES = {
     ],
     # Whether a row is an interaction at all. Logs often have several, so each has its own rank.
     "label": ["label", "clicked", "isclick", "isclicked", "click", "liked", "islike", "like"],
+    # Read to find returns and dislikes.
+    "quantity": ["quantity", "qty", "lineitemquantity", "itemquantity", "orderquantity", "units"],
+    "event": [
+        *("event", "eventtype", "eventname", "action", "actiontype", "interactiontype"),
+        *("behavior", "behaviour", "behaviortype", "transactiontype", "feedback", "type"),
+    ],
+    "weight": ["eventweight"],  # as `data --out` writes it
     "rank": ["rank", "position"],
     "group": ["group groupid usergroup quantile quartile segment"],
     "score": ["score", "prediction predictedrating relevance rating"],
@@ -52,6 +61,16 @@ _RANKS = {
     role: {name: rank for rank, names in enumerate(tiers) for name in names.split()}
     for role, tiers in _ALIASES.items()
 }
+# Since rules 2, where no name above fits. A play_time or a release_date is no event's time.
+_EVENTS = (
+    "event invoice order purchase transaction sale click action interaction created rating log"
+)
+_MORE_TIMES = [
+    _spelled(_EVENTS + " view visit play review", "timestamp datetime ts"),
+    _spelled("purchased ordered clicked viewed played watched occurred visited", "at"),
+    _spelled(_EVENTS, "time"),
+    _spelled(_EVENTS + " view visit play", "date") + " tdat",
+]
 
 
 @dataclass(frozen=True)
@@ -78,7 +97,7 @@ INTERACTIONS = Schema(
     ("rating", "time"),
     "Name the columns with --columns user=NAME,item=NAME, or give their order, as in "
     "--columns user,item,rating,time (_ skips one).",
-    by_name=("label",),
+    by_name=("label", "quantity", "event", "weight"),
 )
 
 
@@ -108,7 +127,7 @@ def parse_columns(flag: str | None) -> dict[str, str | int | None]:
         if role is None or role in chosen or not (positional or "=" in entry):
             raise InputError(
                 f"--columns {flag!r}: cannot use {entry!r}; the roles are user, item, rating, "
-                f"time and label, each at most once. {INTERACTIONS.advice}"
+                f"time, label, quantity, event and weight, each at most once. {INTERACTIONS.advice}"
             )
         if positional:
             chosen[role] = index
@@ -125,6 +144,7 @@ def assign_roles(
     header: Sequence[str] | None,
     sample: Sequence[Sequence[str]],
     width: int,
+    rules: int = RULES,
 ) -> dict[str, int]:
     """The column index of each role that the file has."""
     found = {
@@ -138,6 +158,8 @@ def assign_roles(
     if header is not None:
         for role in open_roles:
             found |= _by_alias(path, schema, role, header, set(found.values()))
+        if rules > 1 and "time" in open_roles and "time" not in found:
+            found |= _by_event_name(header, set(found.values()))
         if schema.any_names and len(header) == len(schema.roles):
             free = [index for index in range(width) if index not in found.values()]
             found |= dict(zip([r for r in schema.roles if r not in found], free, strict=True))
@@ -151,21 +173,50 @@ def assign_roles(
         found = {role: index for role, index in guessed.items() if role in open_roles}
     for role in schema.required:
         if role not in found:
+            refuse_matrix(path, sample)
             has = f"its header is {_listed(header)}" if header else f"it has {width} column(s)"
             raise InputError(f"Found no {role} column in {path}: {has}. {schema.advice}")
     return {role: found[role] for role in schema.roles + schema.by_name if role in found}
+
+
+def locate_named(
+    path: Path,
+    named: dict[str, str],
+    roles: dict[str, int],
+    header: Sequence[str] | None,
+    width: int,
+) -> dict[str, int]:
+    """The index of each column that a flag names: by its header, else by its role or number."""
+    keys, found = {_key(name) for name in header or ()}, {}
+    for name, flag in named.items():
+        if _key(name) not in keys and name.lower() in roles:
+            found[name] = roles[name.lower()]
+        else:
+            column = int(name) - 1 if name.isdecimal() and name not in keys else name
+            found[name] = _locate(path, column, header, width, flag)
+    return found
+
+
+def _by_event_name(header: Sequence[str], taken: set[int]) -> dict[str, int]:
+    keys = {index: _key(name) for index, name in enumerate(header) if index not in taken}
+    for names in map(str.split, _MORE_TIMES):
+        if found := [index for index, key in keys.items() if key in names]:
+            return {"time": found[0]} if len(found) == 1 else {}
+    return {}
 
 
 def _listed(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:20])
 
 
-def _locate(path: Path, column: str | int, header: Sequence[str] | None, width: int) -> int:
+def _locate(
+    path: Path, column: str | int, header: Sequence[str] | None, width: int, flag: str = "--columns"
+) -> int:
     if isinstance(column, int):
         if 0 <= column < width:
             return column
         raise InputError(
-            f"--columns names column {column + 1}, but {path} has columns 1 to {width}. "
+            f"{flag} names column {column + 1}, but {path} has columns 1 to {width}. "
             "List only those."
         )
     names = list(header or ())
@@ -175,7 +226,7 @@ def _locate(path: Path, column: str | int, header: Sequence[str] | None, width: 
         return keys.index(_key(column))
     has = f"its header is {_listed(names)}" if names else "no header row has that name"
     raise InputError(
-        f"--columns names {column!r}, which is not in {path}: {has}. "
+        f"{flag} names {column!r}, which is not in {path}: {has}. "
         "Use a name from the header, or the column's number."
     )
 
@@ -214,6 +265,32 @@ def mostly(pattern: re.Pattern[str], sample: Sequence[Sequence[str]], index: int
     return bool(cells) and 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) >= len(cells)
 
 
+_DATE = re.compile(
+    r"(19|20)\d\d([-/])\d\d?\2\d\d?([ T].*)?|\d\d?([-/.])\w{1,3}\4(19|20)\d\d( .*)?"
+    r"|\d\d?/\d\d?/\d\d( .*)?|.{0,20}\b\d\d?:\d\d:\d\d\b.* (19|20)\d\d"
+    r"|(\w+,? )?(\d\d? [A-Z][a-z]{2,8}|[A-Z][a-z]{2,8} \d\d?,) (19|20)\d\d( \d.*)?"
+)
+_UNIX_TIME = re.compile(r"\d{9,10}(\d{3}){0,3}(\.\d*)?")
+_TIME_WORD = re.compile(r"time|date|when|(\b|_)(at|ts)$", re.IGNORECASE)
+
+
+def unread_time(
+    names: Sequence[str],
+    sample: Sequence[Sequence[str]],
+    roles: dict[str, int],
+    chosen: Container[str],
+) -> int | None:
+    """The first column that plainly holds times, if none has that role and none was `chosen`."""
+    if "time" in roles or "time" in chosen:
+        return None
+    for index, name in enumerate(names):
+        # Long numbers may be ids, so they count only under a name that speaks of time.
+        unix = _TIME_WORD.search(name) and mostly(_UNIX_TIME, sample, index)
+        if index not in roles.values() and (unix or mostly(_DATE, sample, index)):
+            return index
+    return None
+
+
 def _by_content(path: Path, sample: Sequence[Sequence[str]], width: int) -> dict[str, int]:
     """Roles in an interaction file without a header, where only one reading is plausible."""
     kinds = [
@@ -238,6 +315,7 @@ def _by_content(path: Path, sample: Sequence[Sequence[str]], width: int) -> dict
         )
     roles = {kind: index for index, kind in enumerate(kinds, 2) if kind != "_"}
     if len(roles) < len(kinds) - kinds.count("_") or (counts_rows and kinds[:1] == ["_"]):
+        refuse_matrix(path, sample)
         raise InputError(
             f"{path} has {width} columns and no header, so their roles are unclear. "
             f"{INTERACTIONS.advice}"

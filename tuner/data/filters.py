@@ -7,20 +7,21 @@ from tuner.data.options import DataOptions
 from tuner.errors import InputError
 
 
-def apply_filters(
-    parts: dict[str, Interactions], options: DataOptions, notes: list[str]
-) -> dict[str, Interactions]:
-    """Of a ready split, the core is train's alone, so that test changes nothing in train."""
-    kept = dict(parts)
-    for part, pairs in parts.items():
-        if options.min_rating is not None:
-            keep = _rated(pairs, options.min_rating, part)
-            pairs = _keep(pairs, keep, part, f"ratings of {options.min_rating:g} or more", notes)
-        if part in ("all", "train") and options.core != (1, 1):
-            rule = "at least {} items for a user and {} users for an item".format(*options.core)
-            pairs = _keep(pairs, _core(pairs, *options.core), part, rule, notes)
-        kept[part] = pairs
-    return kept
+def keep_rated(
+    pairs: Interactions, part: str, options: DataOptions, notes: list[str]
+) -> Interactions:
+    if (least := options.min_rating) is None:
+        return pairs
+    return _keep(pairs, _rated(pairs, least, part), part, f"ratings of {least:g} or more", notes)
+
+
+def keep_core(
+    pairs: Interactions, part: str, options: DataOptions, notes: list[str]
+) -> Interactions:
+    if options.core == (1, 1):
+        return pairs
+    rule = "at least {} items for a user and {} users for an item".format(*options.core)
+    return _keep(pairs, _core(pairs, *options.core), part, rule, notes)
 
 
 def _rated(pairs: Interactions, least: float, part: str) -> np.ndarray:
@@ -61,4 +62,4 @@ def _keep(
 
 
 def _called(part: str) -> str:
-    return "the data" if part == "all" else f"the {part} file"
+    return {"all": "the data", "past": "train"}.get(part, f"the {part} file")

@@ -57,7 +57,9 @@ class Interactions:
         """With the repeats before `cut`, one time or one for each user, added to the weights."""
         if (later := self.later) is None:
             return self
+        assert self.time is not None
         known = later.time < np.broadcast_to(cut, len(self.users))[self.user[later.pair]]
+        known |= later.time == self.time[later.pair]  # a cut for one user may part equal times
         added = np.bincount(later.pair[known], later.weight[known], len(self))
         return replace(self, weight=self.weights + added, later=later.where(~known))
 
@@ -92,7 +94,8 @@ def joined(sets: Sequence[Interactions]) -> Interactions:
     pair[order] = np.cumsum(opens) - 1
     weight, later = np.concatenate([each.weights for each in sets]), None
     if time is not None:
-        repeated = time > time[first][pair]
+        repeated = np.ones(len(keys), bool)
+        repeated[first] = False
         events = [Events(pair, time, weight).where(repeated)]
         for each, start in zip(sets, np.cumsum([0, *map(len, sets)]), strict=False):
             if each.later is not None:

@@ -6,10 +6,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from tuner.data.expressions import (
+    Condition,
+    Weighting,
+    parse_condition,
+    parse_moments,
+    parse_weighting,
+)
 from tuner.errors import InputError
 
 MAX_FILE_BYTES = 2 * 2**30
 MAX_ROWS = 100_000_000
+MAX_COLUMNS = 10_000
+SHARES = "80/10/10"
 LEAVE_ONE_OUT = "leave-one-out"
 RULES = 2  # raised when a correction changes results; tuner/results/corrections.py lists them
 
@@ -24,13 +33,17 @@ class DataOptions(BaseModel):
         description="A file, a folder with a ready split, a named data set, or demo[:N].",
     )
     split: str = Field(
-        default="80/10/10",
+        default=SHARES,
         description="Train/validation/test shares of a file, per user, or leave-one-out.",
     )
     split_by: Literal["random", "time", "global-time"] | None = Field(
         default=None,
         description="What to hold out: random (the default for shares), time (each user's latest "
         "items) or global-time (everything after a cut-off date).",
+    )
+    split_at: str | None = Field(
+        default=None,
+        description="The moments at which validation and test start: 2024-10-01,2024-11-01.",
     )
     split_seed: int | None = Field(
         default=None, ge=0, description="Seed of the split alone. By default --seed."
@@ -42,6 +55,15 @@ class DataOptions(BaseModel):
         default=None,
         description="Leave validation items out of the lists for test. By default only in a split "
         "by time, and where validation is taken out of a train file.",
+    )
+    where: Annotated[tuple[str, ...] | None, "repeatable"] = Field(
+        default=None,
+        description="Keep only these rows: 'Quantity>0' or 'event=purchase,cart'. Repeatable.",
+    )
+    weight: str | None = Field(
+        default=None,
+        coerce_numbers_to_str=True,
+        description="How much an event counts: a column, or 'event:view=1,cart=3,purchase=5'.",
     )
     min_rating: float | None = Field(
         default=None, allow_inf_nan=False, description="Keep only pairs rated at least this."
@@ -82,6 +104,47 @@ class DataOptions(BaseModel):
         """The fewest pairs that a user and an item may have."""
         return self.user_core or self.k_core or 1, self.item_core or self.k_core or 1
 
+    @property
+    def conditions(self) -> list[Condition]:
+        return [parse_condition(text) for text in self.where or ()]
+
+    @property
+    def weighting(self) -> Weighting | None:
+        return None if self.weight is None else parse_weighting(self.weight)
+
+    @property
+    def named_columns(self) -> dict[str, str]:
+        """The columns that --where and --weight name, each with its flag."""
+        named = {each.column: "--where" for each in self.conditions}
+        return named | ({self.weighting.column: "--weight"} if self.weighting else {})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _moments_imply_global_time(cls, given: dict[str, Any]) -> dict[str, Any]:
+        implied = given.get("split_at") is not None and given.get("split_by") is None
+        return given | {"split_by": "global-time"} if implied else given
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _one_or_more(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value or None
+
+    @field_validator("weight", mode="before")
+    @classmethod
+    def _weight_as_flag(cls, value: Any) -> Any:
+        if isinstance(value, dict) and len(value) == 1:
+            ((column, weights),) = value.items()
+            if isinstance(weights, dict):
+                return f"{column}:" + ",".join(f"{name}={x}" for name, x in weights.items())
+        return value
+
+    @field_validator("split_at", mode="before")
+    @classmethod
+    def _moments_as_flag(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return ",".join(map(str, value))
+        return value if value is None else str(value)
+
     @field_validator("data", mode="before")
     @classmethod
     def _path_as_text(cls, value: Any) -> Any:
@@ -109,6 +172,23 @@ class DataOptions(BaseModel):
         except LookupError:
             raise ValueError("no encoding has that name; try cp1252, latin-1 or utf-16") from None
         return value
+
+    @model_validator(mode="after")
+    def _valid_expressions(self) -> "DataOptions":
+        _ = self.named_columns  # which parses --where and --weight
+        if self.split_at is not None:
+            parse_moments(self.split_at)
+            if self.split_by != "global-time" or self.split != SHARES:
+                other = (
+                    f"--split-by {self.split_by}"
+                    if self.split == SHARES
+                    else f"--split {self.split}"
+                )
+                raise InputError(
+                    f"--split-at {self.split_at} fixes both cuts for all users, so {other} cannot "
+                    "apply. Leave one of the two out."
+                )
+        return self
 
     @model_validator(mode="after")
     def _one_moment_needs_shares(self) -> "DataOptions":

@@ -12,10 +12,18 @@ from typing import Any
 
 import duckdb
 
-from tuner.data.columns import INTERACTIONS, Schema, assign_roles, parse_columns
-from tuner.data.options import MAX_FILE_BYTES, MAX_ROWS, DataOptions
+from tuner.data.columns import (
+    INTERACTIONS,
+    Schema,
+    assign_roles,
+    locate_named,
+    parse_columns,
+    unread_time,
+)
+from tuner.data.layouts import refuse_matrix
+from tuner.data.options import MAX_COLUMNS, MAX_FILE_BYTES, MAX_ROWS, DataOptions
 from tuner.data.table import Table
-from tuner.data.text import SEPARATORS, TITLE_ROWS, Shape, TextFile, find_shape
+from tuner.data.text import LONGEST_LINE, SEPARATORS, TITLE_ROWS, Shape, TextFile, find_shape
 from tuner.errors import InputError, SearchError
 
 _NO_DOWNLOADS: dict[str, Any] = {
@@ -26,6 +34,7 @@ _NO_DOWNLOADS: dict[str, Any] = {
 # With an unused `nullstr` empty fields stay empty, so NULL marks a row that ends early.
 _LENIENT = "strict_mode=false, null_padding=true, parallel=false"
 _SPARE_COLUMNS = 3
+_SAMPLED_RECORDS = 50
 _EXACT_BITS = {"FLOAT": 24, "DOUBLE": 53}
 _TOO_LARGE = "Keep a sample of the users, or a shorter period."
 
@@ -75,7 +84,7 @@ def _fill(table: Table, options: DataOptions, known: Container[str], stack: Exit
     """`stack` keeps a text copy of the file for as long as its lines may need naming."""
     path, chosen = table.path, parse_columns(options.columns)
     if options.rules == 1 and table.schema is INTERACTIONS:
-        chosen["label"] = None
+        chosen |= dict.fromkeys(INTERACTIONS.by_name)
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise InputError(
             f"{path} is {size / 2**30:.1f} GiB; the limit is {MAX_FILE_BYTES // 2**30} GiB a file. "
@@ -93,7 +102,7 @@ def _fill(table: Table, options: DataOptions, known: Container[str], stack: Exit
         source = f"read_parquet({_source(path)})"
         _limit_rows(path, table.db.execute(f"select count(*) from {source}").fetchall()[0][0])
         relation = table.db.sql(f"from {source}")
-        _fill_named(table, chosen, source, relation.columns)
+        _fill_named(table, chosen, options, source, relation.columns)
         if options.rules > 1:
             _refuse_inexact_ids(table, dict(zip(relation.columns, relation.types, strict=True)))
         return
@@ -150,17 +159,18 @@ def _fill_text(
 ) -> None:
     path, schema = table.path, table.schema
     name = f"{_source(file.path)}, compression='{'gzip' if file.gzipped else 'none'}'"
-    lines = file.first_lines()
+    lines = file.first_lines(asked.rules)
     if lines and "\0" in lines[0]:  # UTF-16 can pass for other encodings, but for its zero bytes
         raise _not_text(path, schema, asked.encoding)
     if _is_json(lines):
         table.format = "JSON"
         # Without the last two, records whose keys vary would be taken for one map.
         flat = "maximum_depth=1, map_inference_threshold=-1, field_appearance_threshold=0"
+        flat += ", sample_size=-1" * (asked.rules > 1)  # a key may first appear in any record
         keys = table.db.sql(f"from read_json({name}, records=true, {flat})").columns
         as_text = ", ".join(f"{_literal(key)}: 'varchar'" for key in keys)
         source = f"read_json({name}, records=true, columns={{{as_text}}})"
-        _fill_named(table, chosen, source, keys)
+        _fill_named(table, chosen, asked, source, keys)
         return
     given = [column for column in chosen.values() if isinstance(column, str)]
     layout = asked.layout or ("rows" if chosen else None)
@@ -169,14 +179,21 @@ def _fill_text(
     table.text = file, shape
     if shape.titles:
         table.dropped["title"] = shape.titles
-    options = f"{name}, auto_detect=false, header=false, nullstr='\x02'"
+    options = f"{name}, auto_detect=false, header=false, nullstr='\x02', "
+    options += f"max_line_size={LONGEST_LINE}, buffer_size={2 * LONGEST_LINE}"
     if shape.lists:
+        for column, flag in asked.named_columns.items():
+            raise InputError(
+                f"{flag} names the column {column!r}, and the lists in {path} have no columns. "
+                "Leave the flag out."
+            )
+        marks = [b" ", b"\t"] if shape.separator == " " else [shape.separator.encode()]
         if file.gzipped or file.path.stat().st_size > MAX_ROWS:  # here each item is a row
-            _limit_rows(path, sum(each.count(b" ") + each.count(b"\t") for each in file.blocks()))
+            _limit_rows(path, sum(each.count(mark) for each in file.blocks() for mark in marks))
         _fill_lists(table, shape, options)
     else:
-        roles = assign_roles(path, schema, chosen, shape.header, shape.sample, shape.width)
-        _fill_rows(table, file, shape, roles, options)
+        fields = _choose_columns(table, chosen, asked, shape.header, shape.sample, shape.width)
+        _fill_rows(table, file, shape, fields, options)
 
 
 def _is_json(lines: list[str]) -> bool:
@@ -186,17 +203,40 @@ def _is_json(lines: list[str]) -> bool:
     return opening.startswith(('{"', '[{"')) or 2 * records > len(lines)
 
 
-def _name_columns(table: Table, roles: dict[str, int], names: list[str]) -> None:
+def _choose_columns(
+    table: Table,
+    chosen: dict[str, str | int | None],
+    asked: DataOptions,
+    header: list[str] | None,
+    sample: list[list[str]],
+    width: int,
+) -> dict[str, int]:
+    """The index in the file of each column that the table gets."""
+    path, names = table.path, header or [f"column {i + 1}" for i in range(width)]
+    if width > MAX_COLUMNS and table.text and asked.rules > 1:
+        refuse_matrix(path, sample)
+        raise InputError(
+            f"{path} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Remove the unused."
+        )
+    roles = assign_roles(path, table.schema, chosen, header, sample, width, asked.rules)
+    named = locate_named(path, asked.named_columns, roles, header, width)
     table.columns = {role: names[index] for role, index in roles.items()}
-    table.ignored = [name for i, name in enumerate(names) if name and i not in roles.values()]
+    role_of = {index: role for role, index in roles.items()}
+    table.named = {name: role_of.get(index, f"named{index}") for name, index in named.items()}
+    fields = roles | {table.named[name]: index for name, index in named.items()}
+    table.ignored = [name for i, name in enumerate(names) if name and i not in fields.values()]
+    if asked.rules > 1 and (index := unread_time(names, sample, roles, chosen)) is not None:
+        table.unread_time = names[index] if header else str(index + 1)
+    return fields
 
 
 def _create(table: Table, select: str, source: str, skip: int = 0) -> None:
-    table.db.execute(
-        f"create table rows as select {select} from (select row_number() over () - 1 as n, * "
-        f"from {source} limit {MAX_ROWS + skip + 1}) where n >= {skip}"
-    )
-    _limit_rows(table.path, table.count())
+    # Numbered afterwards, since row_number() or a limit would have one thread read the file.
+    table.db.execute(f"create table rows as select {select} from {source}")
+    _limit_rows(table.path, table.count() - skip)
+    table.db.execute("alter table rows add column n bigint")
+    table.db.execute("update rows set n = rowid")
+    table.db.execute(f"delete from rows where n < {skip}")
 
 
 def _limit_rows(path: Path, rows: int) -> None:
@@ -211,23 +251,35 @@ def _trimmed(value: str) -> str:
 
 
 def _fill_named(
-    table: Table, chosen: dict[str, str | int | None], source: str, keys: list[str]
+    table: Table,
+    chosen: dict[str, str | int | None],
+    asked: DataOptions,
+    source: str,
+    keys: list[str],
 ) -> None:
-    roles = assign_roles(table.path, table.schema, chosen, keys, [], len(keys))
-    _name_columns(table, roles, keys)
-    values = {role: f"coalesce(c{index}::varchar, '')" for role, index in roles.items()}
+    source = f"{source} t({', '.join(f'c{i}' for i in range(len(keys)))})"
+    first = f"select coalesce(columns(*)::varchar, '') from {source} limit {_SAMPLED_RECORDS}"
+    sample = [list(record) for record in table.db.execute(first).fetchall()]
+    fields = _choose_columns(table, chosen, asked, keys, sample, len(keys))
+    values = {role: f"coalesce(c{index}::varchar, '')" for role, index in fields.items()}
     select = ", ".join(f'{_trimmed(value)} as "{role}"' for role, value in values.items())
-    _create(table, f"n, {select}", f"{source} t({', '.join(f'c{i}' for i in range(len(keys)))})")
+    _create(table, select, source)
 
 
-def _words(options: str) -> str:
-    """Each line as the list `words`, however many spaces or tabs part them."""
+def _words(options: str, separator: str = " ") -> str:
+    """Each line as the list `words`, however many separators part them. A tab counts as a space."""
     lines = (
         f"read_csv({options}, delim='\x01', quote='', escape='', {_LENIENT}, "
         "columns={line: 'varchar', rest: 'varchar'})"
     )
-    cleaned = "replace(replace(replace(line, '\t', ' '), '\n', ''), '\"', '')"
-    words = f"list_filter(string_split({cleaned}, ' '), lambda word: word != '')"
+    if separator == " ":
+        cleaned = "replace(replace(replace(line, '\t', ' '), '\n', ''), '\"', '')"
+        words = f"list_filter(string_split({cleaned}, ' '), lambda word: word != '')"
+    else:  # an empty first field stays, or the first item would become the user
+        cells = f"""regexp_extract_all(' ' || line, ' *"([^"]|"")*" *|[^{separator}]+')"""
+        trimmed = "trim(cell, ' \t\r\n\xa0')"
+        plain = f"""replace(regexp_replace({trimmed}, '^"(.*)"$', '\\1'), '""', '"')"""
+        words = f"list_filter([{plain} for cell in {cells}], lambda word, i: word != '' or i = 1)"
     return f"(select {words} as words from {lines})"
 
 
@@ -235,9 +287,14 @@ def _fill_lists(table: Table, shape: Shape, options: str) -> None:
     table.format = "adjacency lists"
     table.columns = {"user": "first on each line", "item": "the rest"}
     items = "unnest(case when len(words) > 1 then words[2:] else [''] end)"
-    _create(
-        table, f"n, coalesce(words[1], '') as user, {items} as item", _words(options), shape.skip
+    _create(table, "words", _words(options, shape.separator), shape.skip)
+    table.db.execute(
+        "create or replace table rows as "
+        f"select n, coalesce(words[1], '') as user, {items} as item from rows"
     )
+    _limit_rows(table.path, table.count())
+    unclosed = """starts_with(item, '"') and not contains(item[2:], '"')"""
+    table.refuse(unclosed, "item", "the quote in {} is not closed. Keep each list on one line.")
     table.drop("item = '' and \"user\" != ''", "users without items")
 
 
@@ -247,18 +304,18 @@ def _csv(options: str, separator: str, width: int) -> str:
 
 
 def _fill_rows(
-    table: Table, file: TextFile, shape: Shape, roles: dict[str, int], options: str
+    table: Table, file: TextFile, shape: Shape, columns: dict[str, int], options: str
 ) -> None:
     table.format = f"text separated by {SEPARATORS[shape.separator]}"
-    _name_columns(table, roles, shape.header or [f"column {i + 1}" for i in range(shape.width)])
-    fields = ", ".join(f'{_trimmed(f"c{index}")} as "{role}"' for role, index in roles.items())
-    last, spare = max(roles.values()), shape.width + _SPARE_COLUMNS
+    fields = ", ".join(f'{_trimmed(f"c{index}")} as "{role}"' for role, index in columns.items())
+    last = max(index for role, index in columns.items() if role not in ("quantity", "event"))
+    spare = shape.width + _SPARE_COLUMNS
     if shape.separator == " ":
         cells = ", ".join(f"words[{i + 1}] as c{i}" for i in range(spare))
         _fill_uneven(table, shape, fields, last, f"(select {cells} from {_words(options)})")
     else:
         try:
-            _create(table, f"n, {fields}", _csv(options, shape.separator, shape.width), shape.skip)
+            _create(table, fields, _csv(options, shape.separator, shape.width), shape.skip)
         except duckdb.InvalidInputException:
             # The lenient reader takes titles and mixed line ends, but loses text at a stray quote.
             file.check_quotes(shape.separator)
@@ -273,7 +330,7 @@ def _fill_uneven(table: Table, shape: Shape, fields: str, last: int, source: str
     """Rows may differ in length if they are comments, are blank, or have every needed field."""
     beyond = " or ".join(f"trim(c{shape.width + i}) != ''" for i in range(_SPARE_COLUMNS))
     flags = f"(c{last} is null or {beyond}) as ragged, starts_with(c0, '#') as comment"
-    _create(table, f"n, {fields}, {flags}", source, shape.skip)
+    _create(table, f"{fields}, {flags}", source, shape.skip)
     table.drop("ragged and comment", "comment")
     table.drop(f"ragged and {_blank(table)}", "blank")
     may_be_lists = shape.separator in " \t" and not shape.header and table.schema is INTERACTIONS
@@ -299,5 +356,5 @@ def _check(table: Table) -> None:
             f"the {role} runs over several lines. Close its quote.",
         )
     for role in [role for role in table.columns if role not in table.schema.required]:
-        if not table.one(f"""select 1 from rows where "{role}" != '' limit 1"""):
-            table.ignored.append(table.columns.pop(role))
+        if not table.has(f""""{role}" != ''"""):
+            table.ignore(role)

@@ -63,7 +63,15 @@ def split_at_moments(pairs: Interactions, val: float, test: float) -> Parts:
     """Hold out the latest pairs of all. Equal times stay together, in the earlier part."""
     assert pairs.time is not None
     ends = [max(1, round(len(pairs) * (1 - share))) - 1 for share in (val + test, test)]
-    in_train, before_test = pairs.time <= np.partition(pairs.time, ends)[ends, None]
+    return _in_periods(pairs, *pairs.time <= np.partition(pairs.time, ends)[ends, None])
+
+
+def split_at(pairs: Interactions, val_start: float, test_start: float) -> Parts:
+    assert pairs.time is not None
+    return _in_periods(pairs, pairs.time < val_start, pairs.time < test_start)
+
+
+def _in_periods(pairs: Interactions, in_train: np.ndarray, before_test: np.ndarray) -> Parts:
     train = pairs.where(in_train).compact()  # users who come later are unseen in train
     return train, pairs.where(before_test & ~in_train), pairs.where(~before_test)
 
@@ -148,10 +156,11 @@ def reunited(split: Split, parts: Sequence[Interactions], seed: int, tested: boo
         users, items = _extended(users, part.users), _extended(items, part.items)
     # Equal scores go to the lower index, so the new items must not all come last.
     items = items[np.random.default_rng(seed).permutation(len(items)).argsort()]
+    parts = [replace(part, later=None) for part in parts]  # those that are left follow the cut
     if split.times is not None:  # a given file that has no times comes last
         last = max(part.time.max(initial=-np.inf) for part in parts if part.time is not None)
         parts = [replace(p, time=np.full(len(p), last)) if p.time is None else p for p in parts]
-    pairs, shape = joined(parts), (len(users), len(items))
+    pairs, shape = joined(parts).before(np.inf), (len(users), len(items))
     rows = positions(pairs.users, users)[pairs.user]
     columns = positions(pairs.items, items)[pairs.item]
     train, facts = (
@@ -198,6 +207,16 @@ def _csr(
     matrix = csr_array((values, (rows, columns)), shape=shape)
     matrix.sort_indices()
     return matrix
+
+
+def with_events_in_fingerprint(split: Split) -> Split:
+    """A run must notice when the times or weights that its models read have changed."""
+    if not (arrays := [each for each in (split.times, split.weights) if each is not None]):
+        return split
+    digest = hashlib.sha256(split.fingerprint.encode())
+    for array in arrays:
+        digest.update(array)
+    return replace(split, fingerprint=digest.hexdigest()[:16])
 
 
 def _fingerprint(matrices: list[csr_array], users: np.ndarray, items: np.ndarray) -> str:

@@ -28,6 +28,8 @@ class Table:
     format: str = ""
     columns: dict[str, str] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
+    named: dict[str, str] = field(default_factory=dict)  # a flag's name for a column, to ours
+    unread_time: str | None = None  # an ignored column that plainly holds times
     dropped: dict[str, int] = field(default_factory=dict)
     text: tuple[TextFile, Shape] | None = None
 
@@ -35,8 +37,19 @@ class Table:
     def lists(self) -> bool:
         return self.text is not None and self.text[1].lists
 
+    def called(self, role: str) -> str:
+        return next((name for name, ours in self.named.items() if ours == role), role)
+
+    def ignore(self, role: str) -> None:
+        name = self.columns.pop(role)
+        if role not in self.named.values():
+            self.ignored.append(name)
+
     def one(self, query: str) -> tuple[Any, ...] | None:
         return self.db.execute(query).fetchone()
+
+    def has(self, condition: str) -> bool:
+        return self.one(f"select 1 from rows where {condition} limit 1") is not None
 
     def count(self, condition: str = "true") -> int:
         return self.db.execute(f"select count(*) from rows where {condition}").fetchall()[0][0]
@@ -67,6 +80,20 @@ class Table:
         if count := self.count(condition):
             self.db.execute(f"delete from rows where {condition}")
             self.dropped[reason] = self.dropped.get(reason, 0) + count
+
+    def keep(self, rows: np.ndarray, reason: str) -> None:
+        """Drop the rows that the mask `rows` does not mark."""
+        self.db.register("unwanted", {"n": self.array("select n from rows")[~rows]})
+        self.drop("n in (select n from unwanted)", reason)
+        self.db.unregister("unwanted")
+
+    def lookup(self, role: str, numbers: dict[str, float]) -> np.ndarray:
+        """The number for each row's text, or NaN. The texts are bound, so they are never SQL."""
+        place = f'list_position($texts::varchar[], "{role}")'
+        query = f"select coalesce(($numbers::double[])[{place}], 'nan') from rows"
+        given = {"texts": list(numbers), "numbers": list(numbers.values())}
+        (found,) = self.db.execute(query, given).fetchnumpy().values()
+        return np.asarray(found)
 
     def ids(self, role: str) -> tuple[np.ndarray, np.ndarray]:
         """The distinct ids in text order, and each row's index into them."""
@@ -106,12 +133,12 @@ class Table:
             self.refuse(
                 comma,
                 role,
-                f"the comma in the {role} {{}} may mark decimals or thousands. "
+                f"the comma in the {self.called(role)} {{}} may mark decimals or thousands. "
                 "Write numbers with a decimal point and no grouping.",
             )
         self.refuse(
             f"not coalesce(abs({value}) <= {limit}, false) and not {missing}",
             role,
-            f"the {role} {{}} is not a finite number. Correct or remove the row.",
+            f"the {self.called(role)} {{}} is not a finite number. Correct or remove the row.",
         )
         return self.array(f"select coalesce({value}, 'nan') from rows")

@@ -12,6 +12,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import TextIO
 
+from tuner.data import layouts
 from tuner.data.columns import INTERACTIONS, NUMBER, TIME, Schema, is_plainly_header, mostly
 from tuner.errors import InputError
 
@@ -24,12 +25,15 @@ SEPARATORS = {
     " ": "spaces",
 }
 _SAMPLE_CHARACTERS = 200_000
-_LONGEST_SAMPLED_LINE = 2**24  # a file may be one line
+LONGEST_LINE = 2**24  # a file may be one line
+_FEWEST_LINES = 5
 _VOTING_LINES, _VOTING_CHARACTERS = 200, 50_000
 TITLE_ROWS = 50
 _WITH_DIGITS = re.compile(r".*\d.*")
 _LETTERED = re.compile(r".*[A-Za-z].*")
 _SPACED_NUMBERS = re.compile(r"\w+ +\w+ +\d+,\d+( +\d+)?")
+
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,11 @@ class TextFile:
             shutil.copyfileobj(source, copy)
         return TextFile(to)
 
-    def first_lines(self) -> list[str]:
+    def first_lines(self, rules: int) -> list[str]:
         with self.open() as file:
-            sample = file.read(_SAMPLE_CHARACTERS) + file.readline(_LONGEST_SAMPLED_LINE)
+            sample = file.read(_SAMPLE_CHARACTERS) + file.readline(LONGEST_LINE)
+            for _ in range(sample.count("\n"), _FEWEST_LINES * (rules > 1)):
+                sample += file.readline(LONGEST_LINE)
         return io.StringIO(sample).readlines()
 
     def blocks(self) -> Iterator[bytes]:
@@ -116,8 +122,13 @@ def find_shape(
     A line that is one of the `known` ids is data, whatever it looks like.
     """
     voters = [line for line in lines if line.strip() not in known]
-    separator = " " if layout == "lists" else separator or _find_separator(voters, schema)
+    separator = separator or _find_separator(voters, schema)
+    if layout == "lists" and (rules == 1 or _spaced_after_tab(voters, separator)):
+        separator = " "
     rows = [cells for _, cells in records(lines, separator)]
+    checked = rules > 1 and schema is INTERACTIONS
+    if checked:
+        layouts.refuse_blocks(path, rows)
     if rules > 1 and len(schema.roles) == 1 and _commonest(map(len, rows)) == 1:
         start, has_header = _find_first_id(rows, schema, known)
     else:
@@ -132,8 +143,19 @@ def find_shape(
     header = rows[start] if has_header else None
     width = len(header) if header else _commonest(map(len, sample))
     may_be_lists = schema is INTERACTIONS and separator == " " and not has_header
+    if checked and not has_header:
+        layouts.refuse_counted_lists(path, sample)
     lists = layout == "lists" or (may_be_lists and not layout and _are_lists(path, sample, width))
+    if checked and lists:
+        layouts.refuse_baskets(path, sample)
+    elif checked and not (has_header or layout):
+        layouts.refuse_unmarked_lists(path, sample)
     return Shape(separator, skip, titles, header, sample, width, lists)
+
+
+def _spaced_after_tab(lines: list[str], separator: str) -> bool:
+    """A user, a tab, and then items with spaces between them."""
+    return separator == "\t" and all(line.strip().count("\t") < 2 for line in lines)
 
 
 def _commonest(values: Iterable[int]) -> int:
@@ -196,7 +218,7 @@ def _find_start(
         if lone or (count != usual and (" " in cells[0] or (numbered and _wordy(cells[0])))):
             continue
         below = [row for row in rows[index + 1 : index + _VOTING_LINES] if any(row)]
-        return index, _is_header(cells, below, schema, given)
+        return index, _is_header(cells, below, schema, given, rules)
     return len(rows), False
 
 
@@ -204,7 +226,9 @@ def _wordy(cell: str) -> bool:
     return bool(cell) and not re.search(r"\d", cell)
 
 
-def _is_header(cells: list[str], below: list[list[str]], schema: Schema, given: set[str]) -> bool:
+def _is_header(
+    cells: list[str], below: list[list[str]], schema: Schema, given: set[str], rules: int
+) -> bool:
     """A header with names of its own differs from every column that has digits."""
     if any(cell.casefold() in given for cell in cells):
         return True
@@ -219,7 +243,10 @@ def _is_header(cells: list[str], below: list[list[str]], schema: Schema, given: 
         for index, cell in names
         if NUMBER.fullmatch(cell) or mostly(_WITH_DIGITS, below, index)
     ]
-    return len(schema.roles) > 1 and bool(differs) and all(differs)
+    # One name among many may hold a digit, as `Tax 1 Name` does.
+    no_values = not any(NUMBER.fullmatch(cell) or TIME.fullmatch(cell) for _, cell in names)
+    most = rules > 1 and no_values and sum(differs) >= max(3, 2 * differs.count(False))
+    return len(schema.roles) > 1 and bool(differs) and (all(differs) or most)
 
 
 def _are_lists(path: Path, sample: list[list[str]], width: int) -> bool:
@@ -232,6 +259,7 @@ def _are_lists(path: Path, sample: list[list[str]], width: int) -> bool:
         return True
     if any("." in cell or "," in cell for cells in sample for cell in cells[2:]):
         return False
+    layouts.refuse_matrix(path, sample)
     raise InputError(
         f"{path} can be read two ways: its line {' '.join(sample[0][:6])!r} may be a user, an item "
         "and a rating, or a user and their items. Pass --layout rows or --layout lists."

@@ -6,8 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import coo_array
 
+from tuner.data.ids import positions
+from tuner.data.interactions import Interactions, pair_keys
+from tuner.data.layouts import are_stars
 from tuner.data.split import Split
+from tuner.data.times import are_unix_seconds
 from tuner.errors import InputError
 from tuner.outputs import staged, whole
 
@@ -17,8 +22,11 @@ _NEEDS_QUOTES = re.compile('[\t,"]')
 _FORMULA = re.compile(r"[=@]|[-+](?![\d.]*$)")
 
 
-def write_split(split: Split, folder: str | Path) -> list[Path]:
-    """Write train.tsv, val.tsv (unless empty) and test.tsv: user, item and any rating."""
+def write_split(split: Split, folder: str | Path, held: Sequence[Interactions] = ()) -> list[Path]:
+    """Write train.tsv, val.tsv (unless empty) and test.tsv: user, item, rating, time, weight.
+
+    A `Split` has only train's times and weights; `held` gives those of validation and test.
+    """
     folder = Path(folder)
     # Train comes last, as without it a folder is no split.
     parts = {"test.tsv": split.test, "val.tsv": split.val, "train.tsv": split.train}
@@ -27,16 +35,44 @@ def write_split(split: Split, folder: str | Path) -> list[Path]:
             raise InputError(f"{folder / name} already exists. Choose another folder.")
     parts = {name: matrix for name, matrix in parts.items() if matrix.nnz}
     users, items = _quoted(split.users), _quoted(split.items)
+    sources = dict(zip(("val.tsv", "test.tsv"), held, strict=False))
+    weighted = split.weights is not None or any((each.weights != 1).any() for each in held)
     with staged(folder, *parts) as scratch:
         for name, matrix in parts.items():
             pairs = matrix.tocoo()
-            columns = [users[pairs.row], items[pairs.col], pairs.data]
+            times, weights = (split.times, split.weights) if name == "train.tsv" else (None, None)
+            if name in sources and (weighted or split.times is not None):
+                times, weights = _looked_up(sources[name], split, pairs)
+            columns = {"user": users[pairs.row], "item": items[pairs.col]}
             # Other systems expect no header, so add one only if the file may be misread without.
-            plain = all(_PLAIN_ID.fullmatch(column[0]) for column in columns[:2])
-            plain, width = plain and not np.isnan(pairs.data).any(), 2 + split.has_ratings
-            header = None if plain else ("user", "item", "rating")[:width]
-            _write(scratch / name, [], header, columns[:width])
+            plain = all(_PLAIN_ID.fullmatch(column[0]) for column in columns.values())
+            plain = plain and not np.isnan(pairs.data).any()
+            plain = plain and not are_stars(users, items[: split.train.shape[1]])
+            if split.has_ratings:
+                columns["rating"] = pairs.data
+            if times is not None:
+                columns["time"], plain = _time_texts(times), plain and are_unix_seconds(times)
+            if weighted and (weights is not None or name == "train.tsv"):
+                columns["event_weight"] = np.ones_like(pairs.data) if weights is None else weights
+                plain = False
+            _write(scratch / name, [], None if plain else list(columns), list(columns.values()))
     return [folder / name for name in reversed(parts)]
+
+
+def _looked_up(
+    source: Interactions, split: Split, pairs: coo_array
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """The times and weights that `source` has for a matrix's entries."""
+    rows, columns = positions(split.users, source.users), positions(split.items, source.items)
+    keys = pair_keys(source.user, source.item)
+    at = np.searchsorted(keys, pair_keys(rows[pairs.row], columns[pairs.col]))
+    return None if source.time is None else source.time[at], source.weights[at].astype(np.float32)
+
+
+def _time_texts(times: np.ndarray) -> np.ndarray:
+    distinct, index = np.unique(times, return_inverse=True)
+    texts = ["" if time == -np.inf else repr(time).removesuffix(".0") for time in distinct.tolist()]
+    return np.array(texts, object)[index]
 
 
 def write_recs(path: str | Path, split: Split, items: np.ndarray, scores: np.ndarray) -> None:
