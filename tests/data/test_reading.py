@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.data.helpers import read
-from tuner.data import DataOptions, describe, reading
+from tuner.data import DataOptions, describe, filling, reading
 from tuner.errors import InputError, SearchError
 
 CLEAN = "user,item,rating\n1,007,4.5\n1,7,0\n2,007,3\n"
@@ -238,7 +238,7 @@ def test_unclear_times_are_refused_where_they_matter(write, times, message):
 
 @pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_ROWS"])
 def test_size_limits(write, monkeypatch, limit):
-    monkeypatch.setattr(reading, limit, 2)
+    monkeypatch.setattr(filling if limit == "MAX_ROWS" else reading, limit, 2)
     with pytest.raises(InputError, match="limit"):
         read(write(CLEAN))
 
@@ -254,8 +254,8 @@ def test_size_limits(write, monkeypatch, limit):
 )
 def test_a_gzip_is_held_to_the_limits_before_a_row_is_stored(write, monkeypatch, limit, content):
     path = write(gzip.compress(content.encode()))
-    monkeypatch.setattr(reading, limit, 10_000)
-    monkeypatch.setattr(reading, "_create", lambda *_: pytest.fail("rows were stored"))
+    monkeypatch.setattr(filling if limit == "MAX_ROWS" else reading, limit, 10_000)
+    monkeypatch.setattr(filling, "_create", lambda *_: pytest.fail("rows were stored"))
     assert path.stat().st_size < 10_000
     with pytest.raises(InputError, match="limit"):
         read(path)

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tuner.data.columns import INTERACTIONS, assign_roles, locate_named, parse_columns, unread_time
+from tuner.data.columns import INTERACTIONS, assign_roles, locate_named, parse_columns
+from tuner.data.contents import unread_time
 from tuner.data.options import LEAVE_ONE_OUT, MAX_ROWS, DataOptions
 from tuner.data.times import no_times
 from tuner.errors import InputError

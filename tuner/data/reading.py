@@ -18,12 +18,21 @@ from tuner.data.columns import (
     assign_roles,
     locate_named,
     parse_columns,
-    unread_time,
+)
+from tuner.data.contents import unread_time
+from tuner.data.filling import (
+    TOO_LARGE,
+    blank,
+    fill_lists,
+    fill_records,
+    fill_rows,
+    limit_rows,
+    literal,
 )
 from tuner.data.layouts import refuse_matrix
 from tuner.data.options import MAX_COLUMNS, MAX_FILE_BYTES, MAX_ROWS, DataOptions
 from tuner.data.table import Table
-from tuner.data.text import LONGEST_LINE, SEPARATORS, TITLE_ROWS, Shape, TextFile, find_shape
+from tuner.data.text import LONGEST_LINE, TITLE_ROWS, TextFile, find_shape
 from tuner.errors import InputError, SearchError
 
 _NO_DOWNLOADS: dict[str, Any] = {
@@ -31,16 +40,8 @@ _NO_DOWNLOADS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "temp_directory": "",  # else it spills into the current folder
 }
-# With an unused `nullstr` empty fields stay empty, so NULL marks a row that ends early.
-_LENIENT = "strict_mode=false, null_padding=true, parallel=false"
-_SPARE_COLUMNS = 3
 _SAMPLED_RECORDS = 50
 _EXACT_BITS = {"FLOAT": 24, "DOUBLE": 53}
-_TOO_LARGE = "Keep a sample of the users, or a shorter period."
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 @contextmanager
@@ -68,7 +69,7 @@ def open_table(
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (duckdb.OutOfMemoryException, MemoryError) as error:
-        raise SearchError(f"There is too little memory to read {path}. {_TOO_LARGE}") from error
+        raise SearchError(f"There is too little memory to read {path}. {TOO_LARGE}") from error
     except duckdb.Error as error:
         # Only the first line: the rest quotes the record, which may be private.
         reason = str(error).splitlines()[0]
@@ -88,7 +89,7 @@ def _fill(table: Table, options: DataOptions, known: Container[str], stack: Exit
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise InputError(
             f"{path} is {size / 2**30:.1f} GiB; the limit is {MAX_FILE_BYTES // 2**30} GiB a file. "
-            + _TOO_LARGE
+            + TOO_LARGE
         )
     if not path.is_file():
         raise InputError(f"{path} is not a regular file. Save the data in one, and name that.")
@@ -100,7 +101,7 @@ def _fill(table: Table, options: DataOptions, known: Container[str], stack: Exit
     if magic == b"PAR1":
         table.format = "Parquet"
         source = f"read_parquet({_source(path)})"
-        _limit_rows(path, table.db.execute(f"select count(*) from {source}").fetchall()[0][0])
+        limit_rows(path, table.db.execute(f"select count(*) from {source}").fetchall()[0][0])
         relation = table.db.sql(f"from {source}")
         _fill_named(table, chosen, options, source, relation.columns)
         if options.rules > 1:
@@ -127,7 +128,7 @@ def _limit_text(file: TextFile) -> None:
     size = lines = 0
     for block in file.blocks():
         size, lines = size + len(block), lines + (block.count(b"\n") or block.count(b"\r"))
-        _limit_rows(file.path, lines - TITLE_ROWS)
+        limit_rows(file.path, lines - TITLE_ROWS)
         if size > MAX_FILE_BYTES:
             raise InputError(
                 f"{file.path} unpacks to more than {MAX_FILE_BYTES // 2**30} GiB, the limit for a "
@@ -147,7 +148,7 @@ def _refuse_inexact_ids(table: Table, types: dict[str, Any]) -> None:
 
 
 def _source(path: Path) -> str:
-    return f"{_literal(glob.escape(str(path.resolve())))}, hive_partitioning=false"
+    return f"{literal(glob.escape(str(path.resolve())))}, hive_partitioning=false"
 
 
 def _fill_text(
@@ -168,7 +169,7 @@ def _fill_text(
         flat = "maximum_depth=1, map_inference_threshold=-1, field_appearance_threshold=0"
         flat += ", sample_size=-1" * (asked.rules > 1)  # a key may first appear in any record
         keys = table.db.sql(f"from read_json({name}, records=true, {flat})").columns
-        as_text = ", ".join(f"{_literal(key)}: 'varchar'" for key in keys)
+        as_text = ", ".join(f"{literal(key)}: 'varchar'" for key in keys)
         source = f"read_json({name}, records=true, columns={{{as_text}}})"
         _fill_named(table, chosen, asked, source, keys)
         return
@@ -189,11 +190,11 @@ def _fill_text(
             )
         marks = [b" ", b"\t"] if shape.separator == " " else [shape.separator.encode()]
         if file.gzipped or file.path.stat().st_size > MAX_ROWS:  # here each item is a row
-            _limit_rows(path, sum(each.count(mark) for each in file.blocks() for mark in marks))
-        _fill_lists(table, shape, options)
+            limit_rows(path, sum(each.count(mark) for each in file.blocks() for mark in marks))
+        fill_lists(table, shape, options)
     else:
         fields = _choose_columns(table, chosen, asked, shape.header, shape.sample, shape.width)
-        _fill_rows(table, file, shape, fields, options)
+        fill_rows(table, file, shape, fields, options)
 
 
 def _is_json(lines: list[str]) -> bool:
@@ -230,26 +231,6 @@ def _choose_columns(
     return fields
 
 
-def _create(table: Table, select: str, source: str, skip: int = 0) -> None:
-    # Numbered afterwards, since row_number() or a limit would have one thread read the file.
-    table.db.execute(f"create table rows as select {select} from {source}")
-    _limit_rows(table.path, table.count() - skip)
-    table.db.execute("alter table rows add column n bigint")
-    table.db.execute("update rows set n = rowid")
-    table.db.execute(f"delete from rows where n < {skip}")
-
-
-def _limit_rows(path: Path, rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise InputError(f"{path} has more than {MAX_ROWS:,} rows, the limit. {_TOO_LARGE}")
-
-
-def _trimmed(value: str) -> str:
-    # Plain comparisons first: trimming every field would take longer than reading the file.
-    padded = f"{value} < '!' or suffix({value}, ' ') or contains({value}, '\xa0')"
-    return f"case when {padded} then trim({value}, ' \t\r\n\xa0') else {value} end"
-
-
 def _fill_named(
     table: Table,
     chosen: dict[str, str | int | None],
@@ -261,94 +242,11 @@ def _fill_named(
     first = f"select coalesce(columns(*)::varchar, '') from {source} limit {_SAMPLED_RECORDS}"
     sample = [list(record) for record in table.db.execute(first).fetchall()]
     fields = _choose_columns(table, chosen, asked, keys, sample, len(keys))
-    values = {role: f"coalesce(c{index}::varchar, '')" for role, index in fields.items()}
-    select = ", ".join(f'{_trimmed(value)} as "{role}"' for role, value in values.items())
-    _create(table, select, source)
-
-
-def _words(options: str, separator: str = " ") -> str:
-    """Each line as the list `words`, however many separators part them. A tab counts as a space."""
-    lines = (
-        f"read_csv({options}, delim='\x01', quote='', escape='', {_LENIENT}, "
-        "columns={line: 'varchar', rest: 'varchar'})"
-    )
-    if separator == " ":
-        cleaned = "replace(replace(replace(line, '\t', ' '), '\n', ''), '\"', '')"
-        words = f"list_filter(string_split({cleaned}, ' '), lambda word: word != '')"
-    else:  # an empty first field stays, or the first item would become the user
-        cells = f"""regexp_extract_all(' ' || line, ' *"([^"]|"")*" *|[^{separator}]+')"""
-        trimmed = "trim(cell, ' \t\r\n\xa0')"
-        plain = f"""replace(regexp_replace({trimmed}, '^"(.*)"$', '\\1'), '""', '"')"""
-        words = f"list_filter([{plain} for cell in {cells}], lambda word, i: word != '' or i = 1)"
-    return f"(select {words} as words from {lines})"
-
-
-def _fill_lists(table: Table, shape: Shape, options: str) -> None:
-    table.format = "adjacency lists"
-    table.columns = {"user": "first on each line", "item": "the rest"}
-    items = "unnest(case when len(words) > 1 then words[2:] else [''] end)"
-    _create(table, "words", _words(options, shape.separator), shape.skip)
-    table.db.execute(
-        "create or replace table rows as "
-        f"select n, coalesce(words[1], '') as user, {items} as item from rows"
-    )
-    _limit_rows(table.path, table.count())
-    unclosed = """starts_with(item, '"') and not contains(item[2:], '"')"""
-    table.refuse(unclosed, "item", "the quote in {} is not closed. Keep each list on one line.")
-    table.drop("item = '' and \"user\" != ''", "users without items")
-
-
-def _csv(options: str, separator: str, width: int) -> str:
-    cells = ", ".join(f"c{i}: 'varchar'" for i in range(width))
-    return f"read_csv({options}, delim='{separator}', quote='\"', escape='\"', columns={{{cells}}})"
-
-
-def _fill_rows(
-    table: Table, file: TextFile, shape: Shape, columns: dict[str, int], options: str
-) -> None:
-    table.format = f"text separated by {SEPARATORS[shape.separator]}"
-    fields = ", ".join(f'{_trimmed(f"c{index}")} as "{role}"' for role, index in columns.items())
-    last = max(index for role, index in columns.items() if role not in ("quantity", "event"))
-    spare = shape.width + _SPARE_COLUMNS
-    if shape.separator == " ":
-        cells = ", ".join(f"words[{i + 1}] as c{i}" for i in range(spare))
-        _fill_uneven(table, shape, fields, last, f"(select {cells} from {_words(options)})")
-    else:
-        try:
-            _create(table, fields, _csv(options, shape.separator, shape.width), shape.skip)
-        except duckdb.InvalidInputException:
-            # The lenient reader takes titles and mixed line ends, but loses text at a stray quote.
-            file.check_quotes(shape.separator)
-            source = _csv(f"{options}, {_LENIENT}", shape.separator, spare)
-            _fill_uneven(table, shape, fields, last, source)
-    if shape.header:
-        same = (f'"{role}" = {_literal(name)}' for role, name in table.columns.items())
-        table.drop(" and ".join(same), "repeated header")
-
-
-def _fill_uneven(table: Table, shape: Shape, fields: str, last: int, source: str) -> None:
-    """Rows may differ in length if they are comments, are blank, or have every needed field."""
-    beyond = " or ".join(f"trim(c{shape.width + i}) != ''" for i in range(_SPARE_COLUMNS))
-    flags = f"(c{last} is null or {beyond}) as ragged, starts_with(c0, '#') as comment"
-    _create(table, f"{fields}, {flags}", source, shape.skip)
-    table.drop("ragged and comment", "comment")
-    table.drop(f"ragged and {_blank(table)}", "blank")
-    may_be_lists = shape.separator in " \t" and not shape.header and table.schema is INTERACTIONS
-    table.refuse(
-        "ragged",
-        table.schema.required[0],
-        f"the row does not have the file's {shape.width} field(s), separated by "
-        f"{SEPARATORS[shape.separator]}. Correct or remove it"
-        + (", or pass --layout lists for one line per user." if may_be_lists else "."),
-    )
-
-
-def _blank(table: Table) -> str:
-    return " and ".join(f"""coalesce("{role}", '') = ''""" for role in table.columns)
+    fill_records(table, fields, source)
 
 
 def _check(table: Table) -> None:
-    table.drop(_blank(table), "blank")
+    table.drop(blank(table), "blank")
     for role in table.schema.required:
         table.refuse(
             f"""contains("{role}", '\n') or contains("{role}", '\r')""",

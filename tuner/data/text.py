@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TextIO
 
 from tuner.data import layouts
-from tuner.data.columns import INTERACTIONS, NUMBER, TIME, Schema, is_plainly_header, mostly
+from tuner.data.columns import INTERACTIONS, Schema, is_plainly_header
+from tuner.data.contents import NUMBER, TIME, mostly
 from tuner.errors import InputError
 
 SEPARATORS = {
