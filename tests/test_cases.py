@@ -30,13 +30,6 @@ def run(tuner):  # noqa: F811
     return run
 
 
-@pytest.fixture
-def masking(tmp_path):
-    """The cases date from when validation items were always masked."""
-    (tmp_path / "masking.yaml").write_text("mask_validation: true")
-    return "--config", "masking.yaml"
-
-
 def counts(facts):
     return facts["users"], facts["items"], facts["interactions"]
 
@@ -77,11 +70,11 @@ def test_count_first_lists(case, run):
         assert "their number of items" in run("data", case / "users.dat", *flags, status=2)
 
 
-def test_first_ids_dropped(case, run, tmp_path, masking):
+def test_first_ids_dropped(case, run, tmp_path):
     (headed := tmp_path / "tail.txt").write_text("item\n" + (case / "tail.txt").read_text())
     fit = "fit", "--data", case / "cat.csv", "--model", "popularity", "--k", 3
     for tail in case / "tail.txt", headed:
-        found = run(*fit, "--split", "70/10/20", "--tail", tail, *masking)
+        found = run(*fit, "--split", "70/10/20", "--tail", tail, "--mask-validation")
         assert found["test"]["aplt"] == pytest.approx(0.15)
 
 
@@ -145,8 +138,9 @@ def test_time_column_not_recognised(case, run):
     assert counts(run("data", case / "invoices.csv", "--split-by", "time")) == (8, 9, 48)
 
 
-def test_validation_items_in_lists(case, run, masking):
-    assert ndcg(case, run, "lists.csv", *masking) == 1
+def test_validation_items_in_lists(case, run):
+    """A ready split masks validation items only on request."""
+    assert ndcg(case, run, "lists.csv", "--mask-validation") == 1
 
 
 def test_weekday_dates(case, run):
