@@ -40,7 +40,9 @@ def main() -> None:
         with closing(training(model, whole, Context())) as epochs:
             for epoch, scorer, seconds in epochs:
                 left, right = scorer.factors
-                curve = Evaluation(Products([left[users], right]), sample, "cpu", epoch, seconds)
+                curve = Evaluation(
+                    Products([left[users], right]), sample, Context(), epoch, seconds
+                )
                 ndcg = curve.at([Bonus()])[0].val["ndcg"]
                 print(f" {seconds:.1f} s {ndcg:.4f},", end="", flush=True)
                 if ndcg >= options.ndcg or seconds >= options.seconds:

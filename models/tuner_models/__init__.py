@@ -7,6 +7,7 @@ from tuner_models.base import Model as Model
 
 MODELS = {
     "popularity": "classic.popularity:Popularity",
+    "trending": "classic.trending:Trending",
     "bprmf": "classic.bprmf:BPRMF",
     "rp3beta": "classic.rp3beta:RP3beta",
     "itemknn": "classic.knn:ItemKNN",
@@ -24,10 +25,10 @@ MODELS = {
     "vnn": "vnn.model:VNN",
 }
 RERANKERS = {"bonus": "rerank.bonus:Bonus"}
-BUILT_IN = MODELS | RERANKERS
+BUILT_IN = MODELS | RERANKERS | {"weighting": "weighting:Weighting"}
 
 
 def model_class(name: str) -> type[Any]:
-    """The class of a built-in model or re-ranker."""
+    """The class of a built-in model or re-ranker, or of the weighting."""
     module, attribute = BUILT_IN[name].split(":")
     return getattr(import_module(f"{__name__}.{module}"), attribute)

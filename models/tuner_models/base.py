@@ -111,6 +111,7 @@ class Model(Configurable):
 
     tasks: ClassVar[tuple[str, ...]] = ("ranking",)
     has_sparsity: ClassVar[bool] = False
+    needs_times: ClassVar[bool] = False  # and so a split by time
     taxonomy: ClassVar[Taxonomy | None] = None
 
     @property

@@ -6,18 +6,28 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tuner_models import ops
 
 if TYPE_CHECKING:
+    import numpy as np
+    from scipy.sparse import csr_array
     from torch import Tensor
 
     from tuner_models.ops.ranking import Factors
 
     Chain = Sequence[Tensor | ops.Sparse]
+
+
+class Filter(NamedTuple):
+    """A fit as a function of any history x: the sum over its terms of (x ⊙ scale) · chain."""
+
+    terms: Sequence[tuple[np.ndarray | None, Chain]]  # each chain is from [items, ...]
+    sparsity: float | None = None
 
 
 class Scorer(ABC):
@@ -42,6 +52,19 @@ class Scorer(ABC):
     def factors(self) -> Factors | None:
         """Two matrices whose product is the scores, if there are such. Ranking is then faster."""
         return None
+
+    @property
+    def filters_history(self) -> bool:
+        """Whether it has `of_histories`."""
+        return False
+
+    def of_histories(self, histories: csr_array, device: str) -> Scorer:
+        """The same fit, scoring these weighted rows of [users, items] in place of train's."""
+        raise NotImplementedError
+
+    def rescaled(self, by_item: Tensor) -> Scorer:
+        """With each item's scores multiplied by its factor."""
+        return _Rescaled(self, by_item)
 
     def ratings(self, users: slice) -> Tensor:
         """Predicted ratings in the data's own units, for a model fitted to the rating task."""
@@ -105,11 +128,39 @@ class Products(Scorer):
 
     Factors are dense or sparse. A chain is multiplied from the left, for one block of users at a
     time, so `Products([R, R.T, R])` never forms the item-item matrix.
+    `as_filter` builds the same fit as a function of a history, when that is first needed.
     """
 
-    def __init__(self, *chains: Chain, sparsity: float | None = None) -> None:
+    def __init__(
+        self,
+        *chains: Chain,
+        sparsity: float | None = None,
+        as_filter: Callable[[], Filter] | None = None,
+    ) -> None:
         self.chains = chains
         self.sparsity = sparsity
+        self._filter = cache(as_filter) if as_filter else None
+
+    @property
+    def filters_history(self) -> bool:
+        return self._filter is not None
+
+    def of_histories(self, histories: csr_array, device: str) -> Scorer:
+        assert self._filter
+        terms, sparsity = self._filter()
+        chains = (
+            [
+                ops.Sparse.from_scipy(histories if scale is None else histories * scale, device),
+                *chain,
+            ]
+            for scale, chain in terms
+        )
+        return Products(*chains, sparsity=sparsity)
+
+    def rescaled(self, by_item: Tensor) -> Scorer:
+        if type(self) is not Products:
+            return super().rescaled(by_item)
+        return Products(*(_rescaled(each, by_item) for each in self.chains), sparsity=self.sparsity)
 
     def scores(self, users: slice) -> Tensor:
         total = None
@@ -167,6 +218,37 @@ class Products(Scorer):
         )
 
 
+def _rescaled(chain: Chain, by_item: Tensor) -> Chain:
+    *rest, last = chain
+    if isinstance(last, ops.Sparse):
+        return [
+            *rest,
+            replace(last, values=last.values * by_item[last.indices], symmetric=False, plans={}),
+        ]
+    if len(last) < last.shape[1]:
+        return [*rest, last * by_item]
+    return [*chain, ops.Sparse.diagonal(by_item)]  # to spare a copy of an item-item matrix
+
+
+class _Rescaled(Scorer):
+    def __init__(self, scorer: Scorer, by_item: Tensor) -> None:
+        self._scorer, self._by_item, self.sparsity = scorer, by_item, scorer.sparsity
+
+    def scores(self, users: slice) -> Tensor:
+        return self._scorer.scores(users).mul_(self._by_item)
+
+    @property
+    def facts(self) -> dict[str, float]:
+        return self._scorer.facts
+
+    def state(self) -> dict[str, Tensor]:
+        raise TypeError("an export saves its best scores in its place")
+
+    @classmethod
+    def from_state(cls, state: dict[str, Tensor]) -> Scorer:
+        raise TypeError("an export saves its best scores in its place")
+
+
 class Deferred(Scorer):
     """A scorer that is built on first use, since most epochs are never evaluated."""
 
@@ -193,6 +275,17 @@ class Deferred(Scorer):
     @property
     def factors(self) -> Factors | None:
         return self.built.factors
+
+    @property
+    def filters_history(self) -> bool:
+        return self.built.filters_history
+
+    def of_histories(self, histories: csr_array, device: str) -> Scorer:
+        return self.built.of_histories(histories, device)
+
+    def rescaled(self, by_item: Tensor) -> Scorer:
+        self.built.sparsity = self.sparsity
+        return self.built.rescaled(by_item)
 
     def state(self) -> dict[str, Tensor]:
         return self.built.state()

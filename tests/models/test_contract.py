@@ -20,7 +20,7 @@ class TestEveryModel(Contract):
         return kind(**settings, **SMALL_DATA.get(request.param, {}))
 
     def personalises(self, model):
-        return type(model).__name__ not in ("Popularity", "Biases")
+        return type(model).__name__ not in ("Popularity", "Trending", "Biases")
 
 
 class TestTheExampleInTheDocs(Contract):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tuner.audit.design import AUDITED, OBJECTIVES, paper_grid, sampled
 from tuner.audit.options import AuditSettings
+from tuner.results.space import Space
 from tuner.results.stored import StoredRun
 from tuner.search.plan import Plan, prepare
 
@@ -19,7 +20,8 @@ def prepare_audit(settings: AuditSettings) -> Plan:
     # The artefacts need the paper's objectives, whichever ones steer the sampler.
     extra = [name for name in OBJECTIVES if name not in (*settings.objectives, *settings.metrics)]
     settings = settings.model_copy(update={"metrics": (*settings.metrics, *extra)})
-    return as_audit(prepare(settings, spaces))
+    # The paper's models are compared as published.
+    return as_audit(prepare(settings, spaces, weighting=Space.of_weighting(searched=False)))
 
 
 def as_audit(plan: Plan) -> Plan:

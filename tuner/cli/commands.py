@@ -80,7 +80,7 @@ def fit(settings: FitSettings, as_json: bool) -> None:
     from tuner.evaluation import single
 
     name, model, device, point = single.fit(settings, say)
-    params = model.model_dump(mode="json") | point.facts
+    params = model.model_dump(mode="json") | point.facts | point.weighting
     parts = {"val": point.val, "test": point.test}
     if as_json:
         used = {"epoch": point.epoch, "strength": point.strength, "device": device}

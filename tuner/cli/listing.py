@@ -11,6 +11,7 @@ from tuner_models import MODELS
 def listing(json: Annotated[bool, JSON] = False) -> None:
     """List models with their ranges, metrics with their directions, and named data sets."""
     models = {name: _model(Space.of(name)) for name in MODELS}
+    weighting = _model(Space.of_weighting())
     metrics = {
         name: {"direction": "maximise" if metric.maximise else "minimise", "about": metric.summary}
         for name, metric in METRICS.items()
@@ -18,10 +19,17 @@ def listing(json: Annotated[bool, JSON] = False) -> None:
     data = {name: each.summary for name, each in DATASETS.items()}
     if json:
         with json_alone():
-            show_json({"models": models, "metrics": metrics, "data": data})
+            show_json(
+                {
+                    "models": models,
+                    "weighting": weighting["hyperparameters"],
+                    "metrics": metrics,
+                    "data": data,
+                }
+            )
         return
     table = plain_table("model", "gives", "hyperparameter", "default", "searched")
-    for name, model in models.items():
+    for name, model in (models | {"any model": weighting}).items():
         lead = [name, ", ".join(model["gives"])]
         for key, each in model["hyperparameters"].items() or [
             ("", {"default": "", "searched": ""})
@@ -43,7 +51,7 @@ def _model(space: Space) -> dict[str, Any]:
     model = space.model
     searched = {key: spell(domain) for key, domain in space.searched.items()}
     return {
-        "gives": [*model.tasks, *["sparsity"] * model.has_sparsity],
+        "gives": [*model.tasks, *["sparsity"] * model.has_sparsity] if space.name in MODELS else [],
         "hyperparameters": {
             key: {"default": field.default, "searched": searched.get(key)}
             for key, field in model.model_fields.items()

@@ -24,6 +24,7 @@ from tuner.search.plan import Plan
 from tuner.search.resume import plan_of, settings_of
 from tuner.search.retrain import Request, Retraining, Say
 from tuner.settings import CompareSettings
+from tuner_models import MODELS
 
 
 class _Chosen(NamedTuple):
@@ -76,7 +77,7 @@ def _plan(runs: Mapping[str, StoredRun], asked: CompareSettings) -> Plan:
 
 
 def _chosen(runs: Mapping[str, StoredRun], say: Say) -> Iterator[tuple[str, _Chosen]]:
-    """As `export` would choose within each model, best first; then tuner's own baseline."""
+    """As `export` would choose within each model, best first; then tuner's own baselines."""
     first, found = next(iter(runs.values())).result, {}
     for run_name, stored in runs.items():
         goal, rows = stored.result.goal, list(stored.result.rows())
@@ -92,8 +93,9 @@ def _chosen(runs: Mapping[str, StoredRun], say: Say) -> Iterator[tuple[str, _Cho
         raise InputError("No model has a feasible point to compare. Go on with `tuner resume`.")
     ranked = best_first(first.goal, [each.row for _, each in found.values()])
     yield from (found[id(row.point)] for row in ranked)
-    if (name := first.baseline.trial.model) not in dict(found.values()):
-        yield name, _Chosen(Space.of(name), first.baseline)
+    for row in first.baselines:
+        if (name := row.trial.model) in MODELS and name not in dict(found.values()):
+            yield name, _Chosen(Space.of(name), row)
 
 
 def _trained(plan: Plan, chosen: Mapping[str, _Chosen], seeds: int, say: Say) -> dict[str, Entry]:

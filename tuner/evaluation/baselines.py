@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tuner.data.splitting import is_among, pair_keys
 from tuner.errors import InputError
 from tuner.evaluation.task import Recs, Task
 from tuner.results.goal import BEST
@@ -64,6 +63,8 @@ def read(
 
 
 def _hits(task: Task, items: np.ndarray, part: str) -> bool:
+    from tuner.data.splitting import is_among, pair_keys
+
     users, places = np.nonzero(items >= 0)
     truth = pair_keys(*getattr(task.split, part).tocoo().coords)
     return bool(is_among(pair_keys(users, items[users, places]), truth).any())

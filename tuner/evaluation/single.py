@@ -14,6 +14,7 @@ import numpy as np
 from tuner import machine, plugins
 from tuner.data.sources import find_files
 from tuner.errors import InputError, SearchError
+from tuner.evaluation import weighting
 from tuner.evaluation.task import Task
 from tuner.outputs import check_output
 from tuner.results.point import Point
@@ -92,7 +93,11 @@ def extended(loaded: Loaded, task: Task, settings: EvaluationSettings, split: Sp
 def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -> Fitted:
     """Train one configuration. Unless `epochs` is set, validation picks the epoch."""
     bonus, *own = Space.of_rerankers([settings.reranker], settings.flat)
-    space, *own = assign([Space.of(settings.model), *own], settings.set, single=True)
+    space, weights, *own = assign(
+        [Space.of(settings.model), Space.of_weighting(searched=False), *own],
+        settings.set,
+        single=True,
+    )
     strengths = {"strength": settings.strength, "strength_group": settings.group_strengths}
     if (own or bonus.limit == 0) and any(strengths.values()):
         raise InputError(f"--reranker {settings.reranker} takes no strength. Leave that flag out.")
@@ -107,6 +112,8 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
     loaded, task = load_task(settings, [usual, "ndcg"] if settings.recs else [usual], [bonus, *own])
     for line in loaded.notes:
         say(line)
+    task.weighting = weighting.suited(weights, task)
+    check_times([space], task)
     shape = Shape.of(task.split.train)
     model = space.build(space.suited(shape).start)
     machine.check_memory(space.name, model, shape)
@@ -187,6 +194,15 @@ def evaluate(
     }
     others = {name: getattr(system_point(task, x), part) for name, x in task.baselines.items()}
     return Evaluated(values, point.bounds, groups, others)
+
+
+def check_times(spaces: Iterable[Space], task: Task) -> None:
+    for space in spaces:
+        if space.model.needs_times and task.split.times is None:
+            raise InputError(
+                f"{space.name} needs a split by time, as it would see the future in any other. "
+                "Add --split-by global-time, or choose another model."
+            )
 
 
 def input_files(settings: EvaluationSettings) -> Iterator[Path]:

@@ -18,16 +18,27 @@ from tuner.results.space import Space, between
 from tuner.results.uncertainty import beyond_chance, encode
 from tuner_metrics import bootstrap, pareto, parse_metric
 from tuner_metrics.base import GROUP
+from tuner_models.base import Context
 from tuner_models.rerank.base import Reranker
 from tuner_models.scorers import Scorer
+from tuner_models.weighting import Weighting
 
 
 class Evaluation:
     """Scores every user once. Each re-ranking after that works on short lists of candidates."""
 
-    def __init__(self, scorer: Scorer, task: Task, device: str, epoch: int, seconds: float) -> None:
-        self.scorer, self.task, self.epoch = scorer, task, epoch
-        self.evaluator = Evaluator.of(task, device)
+    def __init__(
+        self,
+        scorer: Scorer,
+        task: Task,
+        ctx: Context,
+        epoch: int,
+        seconds: float,
+        weighting: Params | None = None,
+    ) -> None:
+        self.scorer, self.task, self.epoch, self.weighting = scorer, task, epoch, weighting or {}
+        self._ctx, self._seconds = ctx, seconds
+        self.evaluator = Evaluator.of(task, ctx.device)
         self._predictions = self.evaluator.predictions(scorer) if task.predicts_ratings else {}
         self._draws: dict[str, dict[str, Tensor]] = {}
         sparsity = {} if scorer.sparsity is None else {"sparsity": scorer.sparsity}
@@ -35,6 +46,19 @@ class Evaluation:
             part: errors | {"seconds": seconds} | sparsity
             for part, errors in self.evaluator.rate(self._predictions).items()
         }
+
+    def weighted(self, settings: Params) -> "Evaluation":
+        """The same fit, which must have no weighting yet, under this one."""
+        if not settings:
+            return self
+        ctx = self.task.context(self._ctx)
+        scorer = Weighting(**settings).apply(self.scorer, self.task.split.train, ctx)
+        return Evaluation(scorer, self.task, ctx, self.epoch, self._seconds, settings)
+
+    @cached_property
+    def plain(self) -> Point:
+        """The point without re-ranking."""
+        return self.at([self._plain], details=True)[0]
 
     @cached_property
     def candidates(self) -> ByPart:
@@ -58,6 +82,7 @@ class Evaluation:
                 each.model_dump(mode="json"),
                 point.bounds,
                 point.draws | draws,
+                self.weighting,
             )
             for each, point in zip(rerankers, ranked, strict=True)
         ]
@@ -72,7 +97,8 @@ class Evaluation:
     def explore(self, most: int, goal: Goal | None, known: np.ndarray, seed: int) -> list[Point]:
         """Up to `most` points, the first without re-ranking. `known` is the front so far."""
         spaces = [space for space in self.task.rerankers if space.limit != 0]
-        chosen, measured = [self._plain], dict[Reranker, Point]()
+        chosen = [self._plain]
+        measured = {self._plain: self.plain} if "plain" in vars(self) else {}
         for index, space in enumerate(spaces if self.task.needs_ranking else ()):
             if room := len(range(index, most - 1, len(spaces))):
                 chosen += space.model.explore(

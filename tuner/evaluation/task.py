@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from tuner.results.point import Point
 from tuner.results.space import Space
 from tuner_metrics import parse_metric
 from tuner_metrics.population import evaluated_groups, tail_membership, user_groups
+from tuner_models.base import Context
 from tuner_models.rerank.base import Reranker
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Task:
     group_names: Sequence[str] = ()
     rules: int = RULES
     rerankers: Sequence[Space] = field(default_factory=lambda: Space.of_rerankers(["bonus"], False))
+    weighting: Space = field(default_factory=lambda: Space.of_weighting(searched=False))
     baselines: Mapping[str, Mapping[str, Recs]] = field(default_factory=dict)  # lists by part
 
     def __post_init__(self) -> None:
@@ -86,6 +88,18 @@ class Task:
     def resampled(self) -> list[str]:
         """The metrics whose bootstrap every point keeps. An export often has a bound on nDCG."""
         return list(dict.fromkeys(["ndcg", *(x for x in self.metrics if parse_metric(x).held_out)]))
+
+    def context(self, ctx: Context) -> Context:
+        """With what a model may read of train beside its matrix."""
+        split = self.split
+        return replace(
+            ctx,
+            task="rating" if self.predicts_ratings else "ranking",
+            user_ids=split.users,
+            item_ids=split.items[: split.train.shape[1]],
+            times=split.times,
+            weights=np.ones_like(split.train.data) if split.weights is None else split.weights,
+        )
 
     def relevant(self, part: str) -> csr_array:
         """The pairs that count as hits. Data that was read for its ratings still has dislikes."""

@@ -15,17 +15,20 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from tuner.data import write_recs
+from tuner.evaluation import weighting
 from tuner.evaluation.evaluator import Evaluator
 from tuner.evaluation.sweep import Evaluation
 from tuner.evaluation.task import FIRST_EVALUATION, Recs, Task
 from tuner.results import front
 from tuner.results.goal import Goal
-from tuner.results.point import Point
+from tuner.results.point import Params, Point
+from tuner.results.space import Space
 from tuner_metrics import parse_metric
 from tuner_models import isolation, ops
 from tuner_models.base import Context, Model, Shape
 from tuner_models.rerank.base import Reranker
 from tuner_models.scorers import Scorer
+from tuner_models.weighting import HALF_LIVES
 
 LARGE = 200_000  # training pairs
 
@@ -40,6 +43,7 @@ def run_trial(
     deadline: float | None = None,
     goal: Goal | None = None,
     current_front: np.ndarray | None = None,
+    leader: weighting.Leader | None = None,
 ) -> Generator[list[Point], None, None]:
     """The points of each evaluated epoch. `evaluations` is those epochs, or how many to choose.
 
@@ -52,19 +56,45 @@ def run_trial(
         else current_front
     )
 
-    def points_of(evaluation: Evaluation, epoch: int) -> list[Point]:
-        nonlocal known, goal
+    def points_of(evaluation: Evaluation, epoch: int) -> tuple[list[Point], Evaluation]:
+        nonlocal known, goal, leader
         seed = zlib.crc32(f"{model!r} {epoch}".encode())
+        if goal and (task.weighting.searched or task.weighting.fixed):
+            leader = leader or weighting.Leader()
+            evaluation = weighting.choose(evaluation, goal, leader, seed)
+            accuracy = max(leader.accuracy, goal.accuracy_of(evaluation.plain))
+            leader = weighting.Leader(accuracy, evaluation.weighting or leader.weighting, True)
         points = evaluation.explore(strengths, goal, known, seed)
         if goal is None:
-            return evaluation.with_bounds(points, [0])
+            return evaluation.with_bounds(points, [0]), evaluation
         goal = goal.seeing(points)
         known, hopeful = front.joined(goal, known, points)
         # A baseline's constraint, still to come, may remove whatever beats the others now.
-        return evaluation.with_bounds(points, range(len(points)) if goal.unsettled else hopeful)
+        wanted = range(len(points)) if goal.unsettled else hopeful
+        return evaluation.with_bounds(points, wanted), evaluation
 
     for points, _ in _evaluated(model, task, ctx, evaluations, points_of, deadline):
         yield points
+
+
+def measure_baselines(
+    space: Space, task: Task, ctx: Context
+) -> tuple[Params, Point, dict[str, Point]]:
+    """tuner's own baseline with its settings, and the others by name.
+
+    `trending` takes its best half-life on validation, and has `popularity` beside it.
+    """
+
+    def measured(model: Model) -> Point:
+        return next(run_trial(model, task, ctx, evaluations=1, strengths=1))[0]
+
+    tried: list[Params] = [{}]
+    others = {name: system_point(task, recs, ctx.device) for name, recs in task.baselines.items()}
+    if space.model.needs_times:
+        tried = [{"half_life": each} for each in HALF_LIVES]
+        others["popularity"] = measured(Space.of("popularity").build({}))
+    found = [(params, measured(space.build(params))) for params in tried]
+    return *max(found, key=lambda each: _accuracy(each[1], task)[:1]), others
 
 
 def fit_once(
@@ -80,9 +110,13 @@ def fit_once(
     """The last epoch, or the best on validation. `recs` receives its lists, masked as for test."""
     evaluations = 11 if pick_epoch and task.split.val.nnz else 1
     chosen = [reranker or task.rerankers[0].build({})]
-    evaluated = _evaluated(
-        model, task, ctx, evaluations, lambda evaluation, _: evaluation.at(chosen), None
-    )
+    settings = task.weighting.build({}).in_effect
+
+    def points_of(evaluation: Evaluation, _: int) -> tuple[list[Point], Evaluation]:
+        weighted = evaluation.weighted(settings)
+        return weighted.at(chosen), weighted
+
+    evaluated = _evaluated(model, task, ctx, evaluations, points_of, None)
     (point,), evaluation = max(
         _until_diverged(evaluated, say), key=lambda each: _accuracy(each[0][0], task)[:1]
     )
@@ -112,7 +146,7 @@ def retrain(
     with closing(training(model, task, ctx)) as steps:
         for epoch, scorer, seconds in steps:
             if epoch in epochs:
-                yield Evaluation(scorer, task, ctx.device, epoch, seconds)
+                yield Evaluation(scorer, task, ctx, epoch, seconds)
             if epoch == max(epochs):
                 return
     raise RuntimeError(f"the model's fit ended before epoch {max(epochs)}")
@@ -123,8 +157,9 @@ def points_again(
 ) -> tuple[list[Point], list[dict[str, np.ndarray]]]:
     """What one more training gives at each point's epoch and re-ranking, and each user's values."""
     found, users = dict[int, Point](), dict[int, dict[str, np.ndarray]]()
-    for again in retrain(model, task, ctx, {point.epoch for point in points}):
-        due = {at: point for at, point in enumerate(points) if point.epoch == again.epoch}
+    for fit in retrain(model, task, ctx, {point.epoch for point in points}):
+        due = {at: point for at, point in enumerate(points) if point.epoch == fit.epoch}
+        again = fit.weighted(points[min(due)].weighting)  # an epoch's points share it
         rerankers = list(map(task.reranker_of, due.values()))
         found.update(zip(due, again.at(rerankers, details=True), strict=True))
         users |= {at: again.per_user(point) if per_user else {} for at, point in due.items()}
@@ -159,15 +194,7 @@ def training(
     torch.set_num_threads(ctx.threads)
     threadpool_limits(ctx.threads, "blas")
     import_module("tuner_models.ops.cpu")  # now, or a process's first fit would be charged for it
-    split, corrected = task.split, task.rules > 1
-    ctx = replace(
-        ctx,
-        task="rating" if task.predicts_ratings else "ranking",
-        user_ids=split.users,
-        item_ids=split.items[: split.train.shape[1]],
-        times=split.times,
-        weights=np.ones_like(split.train.data) if split.weights is None else split.weights,
-    )
+    ctx, corrected = task.context(ctx), task.rules > 1
     fit = isolation.fit(model, task.split.train, ctx, modes=corrected)
     now, seconds = ctx.cache.clock.now if corrected else time.perf_counter, 0.0
     large = ctx.device == "cpu" and task.split.train.nnz > LARGE
@@ -190,7 +217,7 @@ def _evaluated(
     task: Task,
     ctx: Context,
     evaluations: int | Collection[int],
-    points_of: Callable[[Evaluation, int], list[Point]],
+    points_of: Callable[[Evaluation, int], tuple[list[Point], Evaluation]],
     deadline: float | None,
 ) -> Iterator[tuple[list[Point], Evaluation]]:
     epochs = model.last_epoch
@@ -204,8 +231,8 @@ def _evaluated(
             ahead, before = evaluating + (seconds - before) * (epoch > 1), seconds
             out_of_time = deadline is not None and now + ahead > deadline
             if epoch in due or out_of_time:
-                evaluation = Evaluation(scorer, task, ctx.device, epoch, seconds)
-                points = points_of(evaluation, epoch)
+                evaluation = Evaluation(scorer, task, ctx, epoch, seconds)
+                points, evaluation = points_of(evaluation, epoch)
                 evaluating = time.time() - now
                 yield points, evaluation
                 if out_of_time or (epoch < epochs and plateau.reached(points[0], task)):

@@ -57,7 +57,7 @@ def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None
             task,
             metrics=tuple(dict.fromkeys([*names, "rmse" if task.predicts_ratings else "ndcg"])),
         )
-        if trial.number < BASELINE:
+        if trial.model in task.baselines:
             return [system_point(task, task.baselines[trial.model])]
         return points_again(_model(stored, trial, True), task, context(threads), trial.points)[0]
 
@@ -97,12 +97,15 @@ def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None
 
 def _describe(row: Row) -> str:
     epoch = f", epoch {row.point.epoch}" if row.point.epoch else ""
-    reranking = "".join(f", {key} {value}" for key, value in reranking_cells(row.point).items())
+    reranking = "".join(
+        f", {key} {value}"
+        for key, value in (row.point.weighting | reranking_cells(row.point)).items()
+    )
     return f"{row.trial.model} (trial {row.trial.number}, point {row.place}{epoch}{reranking})"
 
 
 def _model(stored: StoredRun, trial: Trial, unchecked: bool) -> Model:
-    spaces = [Space.of(trial.model)] if trial.number == BASELINE else spaces_of(stored.record)
+    spaces = [Space.of(trial.model)] if trial.number <= BASELINE else spaces_of(stored.record)
     (space,) = [space for space in spaces if space.name == trial.model]
     if unchecked:  # against recorded values, which would show a change
         plugins.check_unchanged(stored.record, {space.name: space.source})
@@ -155,6 +158,7 @@ def _about(
         "strength": point.strength,
         "reranker": point.reranker,
         "reranking": point.reranking,
+        "weighting": point.weighting,
         "objectives": list(stored.result.goal.objectives),
         "conditions": [str(each) for each in goal.constraints],
         "confidence": goal.confidence,

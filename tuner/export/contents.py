@@ -40,7 +40,8 @@ def gather(
         if task.predicts_ratings
         else None
     )
-    for fit in retrain(model, task, ctx, [point.epoch]):
+    for trained in retrain(model, task, ctx, [point.epoch]):
+        fit = trained.weighted(point.weighting)
         scorer, evaluator = fit.scorer, fit.evaluator
         if scorer.factors:  # their ranking is the same on any number of threads
             torch.set_num_threads(machine.cores())

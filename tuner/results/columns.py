@@ -25,7 +25,7 @@ def cells(row: Row) -> dict[str, Any]:
     own |= {f"refit_test_{name}": value for name, value in point.refit.items()}
     own |= reranking_cells(point) | {"reranker": point.reranker}
     own["point"] = point.facts.get("point") if row.place is None else row.place
-    settings = trial.params | point.facts
+    settings = trial.params | point.facts | point.weighting
     return own | {key: value for key, value in settings.items() if key not in own} | point.bounds
 
 
@@ -53,7 +53,9 @@ def columns(goal: Goal, rows: Sequence[Row]) -> list[str]:
     measured = [f"{part}_{name}" for part in ("val", "test") for name in metrics]
     if any(row.point.refit for row in rows):
         measured += [f"refit_test_{name}" for name in metrics]
-    settings = [key for row in rows for key in (*row.trial.params, *row.point.facts)]
+    settings = [
+        key for row in rows for key in (*row.trial.params, *row.point.facts, *row.point.weighting)
+    ]
     reranking = [key for row in rows for key in reranking_cells(row.point)]
     named = ["reranker"] * any(row.point.reranker not in (PLAIN, "bonus") for row in rows)
     bounds = [key for row in rows for key in row.point.bounds]

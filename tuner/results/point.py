@@ -22,6 +22,7 @@ class Point:
     # Such as low_test_ndcg, high_test_ndcg and noise_test_umad, if it could reach the front.
     bounds: dict[str, float] = field(default_factory=dict)
     draws: dict[str, str] = field(default_factory=dict, repr=False)  # see `uncertainty.py`
+    weighting: Params = field(default_factory=dict)  # its settings that are in effect
     refit: dict[str, float] = field(default_factory=dict)  # test, when fitted through validation
 
     @property

@@ -15,6 +15,7 @@ from tuner.results.point import PLAIN, Params
 from tuner_metrics import parse_metric
 from tuner_models.base import Choice, Configurable, Model, Range, Shape
 from tuner_models.rerank.base import Reranker
+from tuner_models.weighting import Weighting
 
 GRID_LEVELS = 5
 
@@ -42,6 +43,10 @@ class Space:
         own = [each for each in found if each.source != "bonus"]
         limit = 0 if len(own) == len(found) else None
         return [cls("bonus", "bonus", {}, {"flat": flat}, limit=limit), *own]
+
+    @classmethod
+    def of_weighting(cls, searched: bool = True) -> Space:
+        return cls("weighting", "weighting", Weighting.space() if searched else {}, {})
 
     @classmethod
     def grid(cls, text: str, values: Mapping[str, Sequence[Any]]) -> Space:

@@ -53,6 +53,7 @@ class _Record(BaseModel, strict=True):
     data: _Data
     models: dict[str, dict[str, Any]]
     rerankers: dict[str, dict[str, Any]] = Field(min_length=1)
+    weighting: dict[str, dict[str, Any]] = Field(min_length=1, max_length=1)
     plugins: dict[str, str]
     budget: _Budget
     versions: dict[str, str]
@@ -122,6 +123,7 @@ def read_settings(path: Path) -> dict[str, Any]:
             record["settings"] |= {"confidence": 0.5, "refit": False}
             (bonus,) = Space.of_rerankers(["bonus"], record["settings"]["flat"])
             record |= {"format": 3, "plugins": {}, "rerankers": {"bonus": bonus.describe()}}
+            record["weighting"] = {"weighting": Space.of_weighting(searched=False).describe()}
         if record["format"] == FORMAT:
             _check(record)
             return record
@@ -143,7 +145,7 @@ def _check(record: dict[str, Any]) -> None:
     for name in _ALWAYS_SET - record["settings"].keys():
         raise KeyError(name)
     resolve(SearchSettings, record["settings"], {})
-    spaces_of(record), spaces_of(record, "rerankers")
+    spaces_of(record), spaces_of(record, "rerankers"), spaces_of(record, "weighting")
 
 
 def _damaged(path: Path, error: Exception) -> InputError:

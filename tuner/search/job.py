@@ -9,6 +9,7 @@ import numpy as np
 
 from tuner import machine, plugins
 from tuner.evaluation.task import Task
+from tuner.evaluation.weighting import Leader
 from tuner.results.goal import Goal
 from tuner.results.point import Params, Point
 from tuner_models.base import Context, Model, ProcessGroup
@@ -40,9 +41,8 @@ class Job:
     leak: float = math.inf  # the most bytes that earlier jobs may have left behind in a worker
     goal: Goal | None = None
     current_front: np.ndarray | None = field(default=None, repr=False)  # the front so far
-    points: tuple[Point, ...] = field(
-        default=(), repr=False
-    )  # to train again, in place of a search
+    leader: Leader | None = None
+    points: tuple[Point, ...] = field(default=(), repr=False)  # to train again, not to search
     per_user: bool = False  # whether each user's values at those points are wanted
 
     def __deepcopy__(self, memo: object) -> "Job":
@@ -64,6 +64,7 @@ class Outcome:
     last: bool = True
     out_of_gpu_memory: bool = False
     note: str = ""  # for the user, about the worker
-    systems: dict[str, Point] = field(default_factory=dict, repr=False)  # with the baseline
+    params: Params = field(default_factory=dict)  # the baseline's, which it chooses itself
+    systems: dict[str, Point] = field(default_factory=dict, repr=False)  # the other baselines
     per_user: Sequence[dict[str, np.ndarray]] = field(default=(), repr=False)  # for each point
     retire: bool = False  # the worker holds too much memory to be given another job

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner import machine
-from tuner.data.likeness import differences
 from tuner.errors import InputError
 from tuner.evaluation.baselines import located
-from tuner.evaluation.single import extended, load_task
+from tuner.evaluation.single import check_times, extended, load_task
 from tuner.evaluation.task import Task
+from tuner.evaluation.weighting import suited
 from tuner.outputs import is_free
 from tuner.results.budget import Budget
 from tuner.results.goal import EVERY_GROUP, Goal
@@ -30,6 +30,7 @@ from tuner_metrics import parse_metric
 from tuner_metrics.base import MOST_GROUPS
 from tuner_models import MODELS
 from tuner_models.base import Model, Shape
+from tuner_models.weighting import Weighting
 
 if TYPE_CHECKING:
     from tuner.data import Loaded
@@ -70,23 +71,26 @@ class Plan:
 
 
 def prepare(
-    settings: SearchSettings, spaces: Sequence[Space] | None = None, rerankers: Sequence[Space] = ()
+    settings: SearchSettings,
+    spaces: Sequence[Space] | None = None,
+    rerankers: Sequence[Space] = (),
+    weighting: Space | None = None,
 ) -> Plan:
     """Check the settings and read the data. The spaces stand in for the flags that name them."""
     started = time.time()
     goal = Goal.of(settings)
     metrics = goal.metrics
     rated = any(parse_metric(name).task == "rating" for name in metrics)
-    baseline = "biases" if rated else "popularity"
-    goal.check_references([baseline, *located(settings.baseline)])
+    own_baselines = ["biases"] if rated else ["trending", "popularity"]
+    goal.check_references([*own_baselines, *located(settings.baseline)])
     _check_flags(settings)
     named = spaces or [Space.of(text) for text in dict.fromkeys(settings.models)]
     spaces, left_out = _suitable(named, metrics)
     bonus, *own = rerankers or Space.of_rerankers(settings.rerankers, settings.flat)
     if len({each.name for each in (*spaces, *own)}) < len(spaces) + len(own):
         raise InputError("Two models or re-rankers have the same name. Rename one's class.")
-    assigned = assign([*spaces, *own], settings.set)
-    spaces, own = assigned[: len(spaces)], assigned[len(spaces) :]
+    assigned = assign([*spaces, *own, weighting or Space.of_weighting()], settings.set)
+    spaces, own, weighting = assigned[: len(spaces)], assigned[len(spaces) : -1], assigned[-1]
     for space in assigned:
         space.build(space.defaults())  # so that a wrong --set is refused before any reading
 
@@ -96,6 +100,13 @@ def prepare(
             "A search decides on validation, and this split leaves none. "
             "Give it a share, as in --split 80/10/10, or use more data."
         )
+    task.weighting, timed = suited(weighting, task), task.split.times is not None
+    if not ((timed and task.rules > 1) or rated):
+        own_baselines.remove("trending")
+    baseline = own_baselines[0]
+    goal.check_references([*own_baselines, *task.baselines])
+    check_times(named, task)
+    spaces = [space for space in spaces if timed or not space.model.needs_times]
     shape = Shape.of(task.split.train)
     notes = [*loaded.notes, *_unlike_parts(task, goal), *_tail_cap(task, goal)]
     grown = {space.name for space in spaces if space.suited(shape) != space}
@@ -119,6 +130,9 @@ def prepare(
     if changed := [space.name for space in spaces if space.name in grown]:
         notes.append(f"Larger batches are searched for data of this size: {', '.join(changed)}")
 
+    if swept := [key for key in Weighting.switches if key in task.weighting.searched]:
+        notes.append(f"Tried on each promising fit: {', '.join(swept)}")
+
     budget = Budget(settings.trials, settings.time)
     if budget == Budget() and settings.sampler != "grid":
         budget = Budget.default(shape)
@@ -129,7 +143,7 @@ def prepare(
     else:
         notes.append(f"Budget: {budget}")
     _check_constraints(task, goal, baseline)
-    refits = task.split.times is not None if settings.refit is None else settings.refit
+    refits = timed if settings.refit is None else settings.refit
     name = settings.name or loaded.name
     return Plan(
         settings,
@@ -228,6 +242,8 @@ def _check_address(address: str) -> None:
 
 
 def _unlike_parts(task: Task, goal: Goal) -> list[str]:
+    from tuner.data.likeness import differences
+
     if not (found := differences(task.split, goal.compares_groups)):
         return []
     return [

@@ -69,4 +69,6 @@ def settings_of(record: dict[str, Any], changes: dict[str, Any]) -> SearchSettin
 def plan_of(record: dict[str, Any], settings: SearchSettings) -> Plan:
     # The recorded spaces have --set in them already, and do not depend on today's free memory.
     spaces = spaces_of(record), spaces_of(record, "rerankers")
-    return prepare(settings.model_copy(update={"set": ()}), *spaces)
+    return prepare(
+        settings.model_copy(update={"set": ()}), *spaces, *spaces_of(record, "weighting")
+    )

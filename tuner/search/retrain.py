@@ -15,6 +15,7 @@ from tuner.results.space import Space
 from tuner.search.job import Job, Outcome
 from tuner.search.plan import Plan
 from tuner.search.resources.retries import JobQueue
+from tuner_models import MODELS
 
 Say = Callable[[str], None]
 
@@ -100,8 +101,12 @@ class Retraining:
 
 
 def refitting(plan: Plan, result: Result) -> Retraining:
-    """Of the front and the baseline, as far as that has not been done."""
-    rows = [row for row in (*result.front, *result.baselines[:1]) if not row.point.refit]
+    """Of the front and tuner's own baselines, as far as that has not been done."""
+    rows = [
+        row
+        for row in (*result.front, *(x for x in result.baselines if x.trial.model in MODELS))
+        if not row.point.refit
+    ]
     if not (plan.refit_task and result.front and rows):
         return Retraining(plan, [])
     requests = _requests(plan, rows, [plan.settings.seed])
@@ -142,7 +147,7 @@ def _requests(plan: Plan, rows: Iterable[Row], seeds: Iterable[int]) -> list[Req
         by_trial[trial].append(point)
     return [
         Request(
-            Space.of(trial.model) if trial.number == BASELINE else spaces[trial.model],
+            Space.of(trial.model) if trial.number <= BASELINE else spaces[trial.model],
             trial,
             tuple(points),
             seed,

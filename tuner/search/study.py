@@ -241,7 +241,15 @@ class Study:
             raise SearchError(f"The baseline, {name}, failed:\n{outcome.error}")
         points = {name: outcome.points[-1]} | outcome.systems
         trials = [
-            Trial(BASELINE - at, each, {}, "complete", outcome.started, outcome.seconds, (point,))
+            Trial(
+                BASELINE - at,
+                each,
+                {} if at else outcome.params,
+                "complete",
+                outcome.started,
+                outcome.seconds,
+                (point,),
+            )
             for at, (each, point) in enumerate(points.items())
         ]
         self._journal.keep_baselines(trials)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tuner_models import ops
 from tuner_models.base import Choice, Context, Model, Range, Shape
-from tuner_models.scorers import Products, Scorer
+from tuner_models.scorers import Filter, Products, Scorer
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -53,14 +53,25 @@ class EASE(Model):
             columns /= 1 - quadratic_forms(graph, wide) / penalty if by_users else graph.diagonal()
         # Off its diagonal, which only scores what a user already has, the filter is −graph.
         sparsity = graph_sparsity(prune_graph(graph, self.prune), len(graph))
+        by_item = degree_power(pairs, 0, -self.item_power)
         if by_users:
             graph *= ops.dense(-degree_power(pairs, 1, self.user_power)[:, None], ctx.device)
-            history = scaled.multiply(columns.cpu().numpy()).tocsr()
-            yield Products([graph, ops.Sparse.from_scipy(history, ctx.device)], sparsity=sparsity)
+            history = ops.Sparse.from_scipy(scaled.multiply(columns.cpu().numpy()), ctx.device)
+
+            def as_filter() -> Filter:
+                """x Xᵀ (XXᵀ + λI)^-1 X. That needs the inverse as it was before pruning."""
+                to_users = ops.Sparse.from_scipy(scaled.T / penalty, ctx.device)
+                inverse = scaled_inverse(wide, penalty, ctx.device)
+                return Filter([(by_item, [to_users, inverse, history])], sparsity=0.0)
+
+            yield Products([graph, history], sparsity=sparsity, as_filter=as_filter)
         else:
             graph *= -columns
-            history = scale_by_degrees(pairs, 0, -self.item_power)
-            yield Products([ops.Sparse.from_scipy(history, ctx.device), graph], sparsity=sparsity)
+            history = ops.Sparse.from_scipy(
+                scale_by_degrees(pairs, 0, -self.item_power), ctx.device
+            )
+            whole = Filter([(by_item, [graph])], sparsity)
+            yield Products([history, graph], sparsity=sparsity, as_filter=lambda: whole)
 
     def memory(self, shape: Shape) -> int:
         return 96 * shape.pairs + 5 * min(shape.users, shape.items) ** 2

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from tuner_models import ops
 from tuner_models.base import Choice, Context, Model, Range, Shape
-from tuner_models.scorers import Products, Scorer
+from tuner_models.scorers import Filter, Products, Scorer
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -52,7 +52,9 @@ class _KNN(Model):
             graph = graph.T.tocsr()
         factors = (graph, pairs) if self.by_users else (pairs, graph)
         chain = [ops.Sparse.from_scipy(factor, ctx.device) for factor in factors]
-        yield Products(chain, sparsity=graph_sparsity(graph.nnz, nodes.shape[0]))
+        sparsity = graph_sparsity(graph.nnz, nodes.shape[0])
+        as_filter = None if self.by_users else lambda: Filter([(None, chain[1:])], sparsity)
+        yield Products(chain, sparsity=sparsity, as_filter=as_filter)
 
     def memory(self, shape: Shape) -> int:
         nodes = shape.users if self.by_users else shape.items

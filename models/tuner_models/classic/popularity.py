@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from tuner_models import ops
 from tuner_models.base import Context, Model
 from tuner_models.scorers import Products, Scorer
@@ -17,8 +19,9 @@ class Popularity(Model):
     """The same list for everyone: items by their number of training users."""
 
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
-        import numpy as np
+        yield same_for_all(ops.binary(train).sum(axis=0), train, ctx)
 
-        everyone = np.ones((train.shape[0], 1))
-        counts = ops.binary(train).sum(axis=0)[None, :]
-        yield Products([ops.dense(everyone, ctx.device), ops.dense(counts, ctx.device)])
+
+def same_for_all(scores: np.ndarray, train: csr_array, ctx: Context) -> Scorer:
+    everyone = np.ones((train.shape[0], 1))
+    return Products([ops.dense(everyone, ctx.device), ops.dense(scores[None, :], ctx.device)])

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from tuner_models import ops
 from tuner_models.base import Choice, Context, Model, Range, Shape
-from tuner_models.scorers import Products, Scorer
+from tuner_models.scorers import Filter, Products, Scorer
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -54,7 +54,8 @@ class RP3beta(Model):
             ops.Sparse.from_scipy(pairs, ctx.device),
             ops.Sparse.from_scipy(walk, ctx.device, sort=False),
         ]
-        yield Products(chain, sparsity=graph_sparsity(walk.nnz, items))
+        whole = Filter([(None, chain[1:])], graph_sparsity(walk.nnz, items))
+        yield Products(chain, sparsity=whole.sparsity, as_filter=lambda: whole)
 
     def memory(self, shape: Shape) -> int:
         return 96 * shape.pairs + 32 * shape.items * min(self.neighbours, shape.items)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tuner_models import ops
 from tuner_models.base import Context, Model, Range, Shape, Taxonomy
-from tuner_models.scorers import Products, Scorer
+from tuner_models.scorers import Filter, Products, Scorer
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -38,13 +38,19 @@ class GFCF(Model):
         ends = ops.Sparse.from_scipy(scale_by_degrees(pairs, 0, -self.item_power), ctx.device)
         middle = ops.Sparse.from_scipy(scale_by_degrees(pairs, -1, 0), ctx.device).T
         linear = [ends, middle, ends]
+        term = degree_power(pairs, 0, -self.item_power), linear[1:]
         if self.alpha == 0:
-            yield Products(linear)
+            yield Products(linear, as_filter=lambda: Filter([term]))
             return
         basis = item_basis(pairs, self.rank, ctx)
         users = self.alpha * scale_by_degrees(pairs, 0, -0.5) @ basis
-        items = basis.T * degree_power(pairs, 0, 0.5)
-        yield Products([ops.dense(users, ctx.device), ops.dense(items, ctx.device)], linear)
+        items = ops.dense(basis.T * degree_power(pairs, 0, 0.5), ctx.device)
+
+        def as_filter() -> Filter:
+            low_pass = [ops.dense(basis, ctx.device), items]
+            return Filter([(self.alpha * degree_power(pairs, 0, -0.5), low_pass), term])
+
+        yield Products([ops.dense(users, ctx.device), items], linear, as_filter=as_filter)
 
     def memory(self, shape: Shape) -> int:
         return 96 * shape.pairs + 40 * max(self.rank, 64) * (shape.users + shape.items)

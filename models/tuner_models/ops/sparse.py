@@ -50,6 +50,11 @@ class Sparse:
             csr.shape[1],
         )
 
+    @classmethod
+    def diagonal(cls, values: Tensor) -> Sparse:
+        steps = torch.arange(len(values) + 1, dtype=torch.int32, device=values.device)
+        return cls(steps, steps[:-1], values, len(values))
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.indptr.shape[0] - 1, self.columns

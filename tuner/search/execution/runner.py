@@ -46,7 +46,7 @@ class Runner:
 def run_job(
     job: Job, task: Task, device: str, group: ProcessGroup | None = None
 ) -> Generator[Outcome, None, None]:
-    from tuner.evaluation.trial import points_again, run_trial, system_point
+    from tuner.evaluation.trial import measure_baselines, points_again, run_trial
 
     started, deadline = time.time(), None
     if job.deadline is not None and job.share is not None:
@@ -58,10 +58,12 @@ def run_job(
             again, users = points_again(model, _within(task, job), ctx, job.points, job.per_user)
             yield Outcome(started, time.time() - started, tuple(again), per_user=users)
             return
-        systems = {}
         if job.number == BASELINE:
-            task = _within(task, job)
-            systems = {name: system_point(task, x, device) for name, x in task.baselines.items()}
+            params, point, systems = measure_baselines(
+                Space.of(job.source), _within(task, job), ctx
+            )
+            yield Outcome(started, time.time() - started, (point,), params=params, systems=systems)
+            return
         batches = run_trial(
             model,
             task,
@@ -71,14 +73,13 @@ def run_job(
             deadline=deadline,
             goal=job.goal,
             current_front=job.current_front,
+            leader=job.leader,
         )
         points: list[Point] = []
         with closing(batches):
             for points in batches:
                 last = points[0].epoch >= model.last_epoch
-                yield Outcome(
-                    started, time.time() - started, tuple(points), last=last, systems=systems
-                )
+                yield Outcome(started, time.time() - started, tuple(points), last=last)
                 if last:
                     return
         if not points:

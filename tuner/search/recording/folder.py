@@ -186,6 +186,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
         "models": {space.name: space.describe() for space in plan.spaces},
         "metrics": metrics,
         "rerankers": {space.name: space.describe() for space in plan.task.rerankers},
+        "weighting": {"weighting": plan.task.weighting.describe()},
         "plugins": digests(
             sources | {s.name: s.source for s in (*plan.spaces, *plan.task.rerankers)}
         ),

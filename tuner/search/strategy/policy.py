@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tuner.evaluation.weighting import Leader
 from tuner.results import front
 from tuner.results.point import Point, Row, Trial
 from tuner.results.result import Result
@@ -33,6 +34,7 @@ class Policy:
         self._weighs_models = turns == "seconds" and not plan.fair and len(plan.spaces) > 1
         self._bandit, self._halving = ModelBandit(plan.goal), Halving(self._shape, plan.fair)
         self._own_fronts: dict[str, tuple[Row, ...]] = {}
+        self._best: dict[str, Point] = {}  # each model's most accurate
         self._trained: dict[int, Model] = {}  # the running trials that halving may stop
         self._seconds = self._estimated = 0.0
         # With only time to count, costly models wait, unless they were asked for by name.
@@ -57,6 +59,10 @@ class Policy:
             result.goal, (row.point for row in rows[job.number % step :: step])
         )
         job = replace(job, goal=result.goal, current_front=current_front)
+        if best := max(self._best.values(), key=result.goal.accuracy_of, default=None):
+            own = self._best.get(proposal.space.name)
+            accuracy = result.goal.accuracy_of((own or best) if self._plan.fair else best)
+            job = replace(job, leader=Leader(accuracy, (own or best).weighting, bool(own)))
         epochs = self._admit(job.number, proposal)
         return replace(job, evaluations=epochs) if epochs else job
 
@@ -83,6 +89,8 @@ class Policy:
                 front.matrix(goal, [point])[0].tolist(),
                 {str(each): min(goal.shortfall(each, point), 1e9) for each in goal.constraints},
             )
+            known = [self._best.get(trial.model, trial.points[0]), *trial.points]
+            self._best[trial.model] = max(known, key=goal.accuracy_of)
             if self._plan.fair:
                 self._own_fronts[trial.model] = front.extended(goal, current_front, trial)
         model = proposal.model
