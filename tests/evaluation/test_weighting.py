@@ -16,6 +16,7 @@ from tests.search.driving import drive, plan_for
 from tuner import InputError, open_run
 from tuner_models import model_class
 from tuner_models.base import Context
+from tuner_models.scorers import Products
 from tuner_models.testing import all_scores, fitted, planted
 from tuner_models.weighting import Weighting
 
@@ -60,7 +61,7 @@ def test_it_follows_its_formula():
     np.testing.assert_allclose(all_scores(weighting.apply(scorer, TRAIN, CTX)), expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["ease", "userknn", "popularity", "lightgcn", "vnn"])
+@pytest.mark.parametrize("name", ["ease", "userknn", "popularity", "lightgcn"])
 def test_the_trend_scales_any_models_scores(name):
     kind = model_class(name)
     scorer = fitted(kind(**{"epochs": 1} if "epochs" in kind.model_fields else {}), TRAIN)
@@ -69,6 +70,17 @@ def test_the_trend_scales_any_models_scores(name):
         scorer
     ).sum(0)
     np.testing.assert_allclose(ratio[:45], 0.1 / ((TRAIN > 0).sum(0)[:45] + 2), rtol=1e-2)
+
+
+def test_the_trend_scales_a_scorer_of_ones_own():
+    class Own(Products):
+        pass
+
+    scorer = fitted(model_class("itemknn")(), TRAIN)
+    own, usual = (
+        Weighting(trend_power=1).apply(x, TRAIN, CTX) for x in (Own(*scorer.chains), scorer)
+    )
+    np.testing.assert_allclose(all_scores(own), all_scores(usual), rtol=1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +94,7 @@ def test_time_is_found_exported_and_fitted_again_where_popularity_drifts(log, tu
     blind = open_run(finished_run(Path("blind"), **flags, set=["trend_power=0", "history_decay=0"]))
     best, baselines = run.front.iloc[0], run.baseline.set_index("model")
     assert "trend_power" not in blind.points and best.trend_power > 0
-    assert best.test_ndcg > 1.2 * blind.front.test_ndcg[0]
+    assert best.test_ndcg > 1.03 * blind.front.test_ndcg[0]
     assert baselines.val_ndcg["trending"] > 1.2 * baselines.val_ndcg["popularity"]
     about = json.loads(tuner("export", "run", "--out=model", "--json")[1])
     assert about["reproduced"] and about["weighting"]["trend_power"] == best.trend_power

@@ -36,7 +36,9 @@ def user_ndcg(lists, part):
 @pytest.fixture
 def run(tuner):
     tuner("fit", "--data", DATA, "--model=itemknn", "--recs=today.tsv")
-    return finished_run(Path("run"), data=DATA, models="ease", trials=1, baseline="today=today.tsv")
+    return finished_run(
+        Path("run"), data=DATA, models="ease", trials=1, strengths=60, baseline="today=today.tsv"
+    )
 
 
 def exported(tuner, out, *flags):
