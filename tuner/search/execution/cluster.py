@@ -19,6 +19,7 @@ from tuner.search.execution import watchdog
 LOOPBACK_ONLY = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # 0 means 127.0.0.1 only, on Linux too
 _TOKEN = secrets.token_hex(32)  # one for the process, as Ray reads it once
 LONGEST_TEMP_FOLDER = 40  # Ray's sockets lie under it, and a socket's path holds 107 bytes
+SAME_VERSIONS = "Use the cluster's versions of both, or run the search on its head."
 
 
 def environment(embedded: bool) -> dict[str, str]:
@@ -78,8 +79,9 @@ def connect(address: str | None) -> Iterator[Path]:
         if address:
             try:
                 ray.init(address, **quiet)
-            except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-                raise SearchError(f"Could not join Ray at {address}: {error}") from None
+            except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+                advice = SAME_VERSIONS if "Version mismatch" in str(error) else ""
+                raise SearchError(f"Could not join Ray at {address}: {error}{advice}") from None
             stack.callback(watchdog.withdraw_request)
         else:
             ray.init("local", include_dashboard=False, _temp_dir=scratch, **_own(), **quiet)
