@@ -7,9 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import chdir, suppress
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 import psutil
@@ -39,6 +40,34 @@ def tally(found: dict[str, Any]) -> str:
     return f"{trials}; hypervolume {found['hypervolume']:.4f}"
 
 
+@contextmanager
+def utilisation() -> Iterator[list[int]]:
+    """On leaving, for each second, the percentage of it in which a kernel ran on the first GPU."""
+    query = ["--id=0", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop=1"]
+    samples: list[int] = []
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(["nvidia-smi", *query], stdout=log) as smi,
+    ):
+        try:
+            yield samples
+        finally:
+            smi.send_signal(signal.SIGINT)
+        smi.wait()
+        log.seek(0)
+        samples += [int(word) for word in log.read().split() if word.isdigit()]
+
+
+def tests(data: Path, out: Path) -> Rows:
+    command = [sys.executable, "-m", "pytest", "-q", "-n=4", "-k", "cuda or devices"]
+    folders = ["tests/models", "tests/closed_forms", "tests/vnn", "tests/metrics"]
+    printed = subprocess.run(
+        [*command, *folders], cwd=ROOT, stdout=subprocess.PIPE, text=True
+    ).stdout
+    print(printed, file=sys.stderr)
+    yield "The CUDA tests", printed.splitlines()[-1]
+
+
 def shares(data: Path, out: Path) -> Rows:
     for share, trials in (0.25, 15), (1, 4):
         flags = ["--gpus-per-trial", share, "--trials", trials, "--set=epochs=5"]
@@ -49,30 +78,34 @@ def shares(data: Path, out: Path) -> Rows:
 
 
 def faults(data: Path, out: Path) -> Rows:
-    flags = [
-        "--models=lightgcn",
-        "--set=epochs=60",
-        "--set=batch=256",
-        "--no-halving",
-        "--trials=24",
-    ]
-    driver = start("search", "--data", data / "amazon-men", *flags, "--out", out)
-    for finished, title in (2, "ray::Worker"), (7, "ray::_GpuProcess"), (12, ""):
-        _wait(driver, lambda finished=finished: len(open_run(out).result.history) >= finished)
-        if title:
-            names = (title, "ray::_Inner") if "Worker" in title else (title,)
-            next(each for each in driver.children(True) if each.name().startswith(names)).kill()
+    flags = ["--models=lightgcn", "--set=epochs=60", "--set=batch=256", "--no-halving"]
+    driver = start("search", "--data", data / "amazon-men", *flags, "--trials=32", "--out", out)
+    for title in "ray::_Inner", "ray::_GpuProcess":
+        _await_trials(driver, out, 3)
+        next(each for each in driver.children(True) if _title(each).startswith(title)).kill()
+    _await_trials(driver, out, 3)
     driver.send_signal(signal.SIGINT)
     yield "A worker killed, then the GPU's process, then Ctrl-C", tally(answer(driver))
-    yield "That run, resumed to its 24 trials", tally(answer(start("resume", out)))
+    yield "That run, resumed to its 32 trials", tally(answer(start("resume", out)))
 
 
-def _wait(driver: psutil.Popen, done: Callable[[], bool]) -> None:
-    while driver.poll() is None:
-        with suppress(InputError):
-            if done():
-                return
+def _await_trials(driver: psutil.Popen, out: Path, more: int) -> None:
+    def finished() -> int:
+        with suppress(InputError):  # until the run folder is made
+            return len(open_run(out).result.history)
+        return 0
+
+    wanted = finished() + more
+    while finished() < wanted:
+        if driver.poll() is not None:
+            raise RuntimeError("the search ended before its faults were all in")
         time.sleep(0.2)
+
+
+def _title(process: psutil.Process) -> str:
+    with suppress(psutil.Error):
+        return "".join(process.cmdline())
+    return ""
 
 
 def memory(data: Path, out: Path) -> Rows:
@@ -84,8 +117,11 @@ def memory(data: Path, out: Path) -> Rows:
 
 
 def gowalla(data: Path, out: Path) -> Rows:
-    found = answer(start("search", "--data", data / "gowalla", "--time=3m", "--out", out / "run"))
-    yield "A default search on Gowalla for 3 minutes", tally(found)
+    with utilisation() as busy:
+        found = answer(
+            start("search", "--data", data / "gowalla", "--time=3m", "--out", out / "run")
+        )
+    yield "A default search on Gowalla for 3 minutes", f"{tally(found)}; GPU {mean(busy):.0f}% busy"
     exports = {
         device: start(
             "export",
@@ -137,7 +173,7 @@ def grid(data: Path, out: Path) -> Rows:
     yield "The plain loop; without Ray, on warm threads", f"{plain:.0f} s; {direct:.1f} s"
 
 
-PARTS = {each.__name__: each for each in (shares, faults, memory, gowalla, two_cores, grid)}
+PARTS = {each.__name__: each for each in (tests, shares, faults, memory, gowalla, two_cores, grid)}
 
 
 def main() -> None:

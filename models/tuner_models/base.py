@@ -112,6 +112,7 @@ class Model(Configurable):
     tasks: ClassVar[tuple[str, ...]] = ("ranking",)
     has_sparsity: ClassVar[bool] = False
     needs_times: ClassVar[bool] = False  # and so a split by time
+    fits_on_cpu: ClassVar[bool] = False  # on any device, so a search spares it a GPU's share
     taxonomy: ClassVar[Taxonomy | None] = None
 
     @property

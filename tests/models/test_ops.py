@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 from tuner_models import ops
+from tuner_models.ops import device as devices
 from tuner_models.ops import portable_topk
 
 on_each_device = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -151,3 +154,13 @@ def test_a_nan_score_cannot_hide(column, ranking_device):
     ranker = ops.Ranker(np.zeros(200), 2, ranking_device)
     (found,) = ranker.candidates(lambda _: ops.dense(scores, ranking_device), [nothing])
     assert found.scores.isposinf().sum() == 1
+
+
+def test_a_stream_is_claimed_again_only_once_its_thread_has_ended(monkeypatch):
+    monkeypatch.setattr(devices, "_owners", {})
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(devices._claim, "ab").result() == "a"
+        assert devices._claim("ab") == "b"
+        with pytest.raises(RuntimeError, match="can share a GPU"):
+            devices._claim("ab")
+    assert devices._claim("ba") == "a"

@@ -192,13 +192,25 @@ def test_a_first_trial_that_hangs_is_named_and_bounded(tmp_path, monkeypatch, ba
     assert "time budget" in study.close().reason
 
 
-def test_the_wait_for_a_clusters_first_node_is_not_bounded(tmp_path, monkeypatch):
+def test_the_wait_for_a_clusters_first_node_is_not_charged(tmp_path, monkeypatch):
     plan = plan_for(models=toys("Bowl"), time="30s")
     study = Study(plan, tmp_path / "study.journal", lambda result: None)
-    study.ask(1)
     monkeypatch.setattr(time, "time", lambda: plan.started + 600)
-    study.await_workers()
-    assert not study.over
+    study.pause(598)
+    assert not study.over and (plan.spent, study.seconds_left) == pytest.approx((2, 28))
+    assert [study.ask(2), study.ask(2)][1].deadline == pytest.approx(plan.started + 628, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("flags", "spare"), [({}, True), ({"trials": 50}, False), ({"equal": True}, False)]
+)
+def test_idle_cores_get_cpu_models_where_that_costs_the_others_nothing(tmp_path, flags, spare):
+    plan = plan_for(models="ease,bprmf,itemknn,rp3beta", time="1h", **flags)
+    study = Study(plan, tmp_path / "study.journal", lambda result: None)
+    assert study.ask_for_cpu(8, lambda needs: True) is None  # the baseline waits
+    study.ask(8)
+    jobs = [study.ask_for_cpu(8, lambda needs: True) for _ in range(4)]
+    assert {job and job.source for job in jobs} == ({"itemknn", "rp3beta"} if spare else {None})
 
 
 def test_a_plug_ins_own_error_is_no_full_disk(tmp_path):

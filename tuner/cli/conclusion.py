@@ -2,7 +2,6 @@
 
 import math
 import shlex
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -61,7 +60,7 @@ def _conclude(plan: Plan, run: Finished, as_json: bool) -> None:
     tally = ", ".join(f"{number} {status}" for status, number in sorted(statuses.items()))
     if halted := sum(trial.halted for trial in result.trials):
         tally += f"; {halted} stopped early by successive halving"
-    elapsed = duration(round(time.time() - plan.started))
+    elapsed = duration(round(plan.spent))
     lead = "This run is already complete" if run.was_complete else f"Stopped after {elapsed}"
     line(f"{lead}: {result.reason}. Trials: {tally or 'none'}.")
     reached = {trial.model for trial in result.trials if trial.status != "stopped"}
@@ -95,7 +94,7 @@ def _conclude(plan: Plan, run: Finished, as_json: bool) -> None:
         first = min(failed, key=lambda trial: trial.number)
         raise SearchError(f"Every trial failed. The first, {first.model}:\n{first.error.rstrip()}")
     if not measured:
-        more = math.ceil(3 * (time.time() - plan.started) / 60)
+        more = math.ceil(3 * plan.spent / 60)
         raise SearchError(f"No trial had a result in time. To go on: {resume} --time {more}m")
     if failed:
         complain(f"{count(len(failed), 'trial')} failed: see {run.folder / 'errors.txt'}")
@@ -112,7 +111,7 @@ def _raised(plan: Plan, run: Finished) -> str:
     budget, done = plan.budget, sum(trial.status != "stopped" for trial in run.result.trials)
     if done >= sum(space.size for space in plan.spaces):
         return ""
-    flags, spent = [], time.time() - plan.started
+    flags, spent = [], plan.spent
     if budget.trials and done >= budget.trials:
         flags.append(f"--trials {2 * budget.trials}")
     if budget.seconds and spent >= budget.seconds:

@@ -1,6 +1,5 @@
 """A search's progress: a live line on a terminal, else a line now and then."""
 
-import time
 from typing import Self
 
 from rich import progress
@@ -57,7 +56,7 @@ class Progress:
         if result.front:
             first = result.goal.objectives[0]
             text += f", best {first} {figure(result.front[0].point.val[first])}"
-        budget, elapsed = self._plan.budget, time.time() - self._plan.started
+        budget, elapsed = self._plan.budget, self._plan.spent
         trials = budget.trials or sum(space.size for space in self._plan.spaces)
         done = max(len(result.trials) / trials, elapsed / budget.seconds if budget.seconds else 0)
         self._bar.update(self._line, description=text, total=1, completed=min(done, 0.99))

@@ -7,7 +7,7 @@ import re
 import socket
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,6 +60,12 @@ class Plan:
     drawings: Sequence[Callable[[StoredRun], list[Path]]] = ()
     command: str = "search"  # recorded, so that `tuner resume` ends a run as its command would
     resumed: bool = False  # `settings.out` holds the run so far
+    waits: list[float] = field(default_factory=list)  # the seconds spent without any node
+
+    @property
+    def spent(self) -> float:
+        """The seconds that count towards the time budget."""
+        return time.time() - self.started - sum(self.waits)
 
     def fits(self, model: Model) -> bool:
         return model.memory(self.memory.shape) <= self.largest_model

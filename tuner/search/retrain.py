@@ -1,5 +1,6 @@
 """Recorded points trained again on the workers: under other seeds, or with validation in train."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -31,6 +32,8 @@ class Request(NamedTuple):
 class Retraining:
     """Hands out a fixed list of jobs, with the interface of a `Study`."""
 
+    seconds_left = math.inf
+
     def __init__(self, plan: Plan, requests: Sequence[Request]) -> None:
         self.plan, self.requests = plan, requests
         self.outcomes: dict[int, Outcome] = {}
@@ -48,7 +51,7 @@ class Retraining:
     def interrupted(self) -> bool:
         return interrupts.requested()
 
-    def await_workers(self) -> None:
+    def pause(self, seconds: float) -> None:
         """There is no deadline to move."""
 
     def reminder(self) -> str:
@@ -73,6 +76,9 @@ class Retraining:
             points=points,
             per_user=per_user,
         )
+
+    def ask_for_cpu(self, slots: int, holds: Callable[[list[int]], bool]) -> None:
+        """The list is handed out in its order, and has no further jobs."""
 
     def tell(self, number: int, outcome: Outcome) -> bool:
         if self.interrupted and outcome.error:

@@ -138,7 +138,8 @@ def run_on_workers(jobs: Study | Retraining, say: Say) -> None:
         return
     settings = jobs.plan.settings
     with cluster.connect(settings.cluster) as scratch:
-        capacity = Capacity(settings, jobs.plan.memory)
+        cpu_models = any(space.model.fits_on_cpu for space in jobs.plan.spaces)
+        capacity = Capacity(settings, jobs.plan.memory, cpu_models)
         where = f", on the cluster at {settings.cluster}" * bool(settings.cluster)
         say(f"{capacity}{where}")
         run_jobs(jobs, capacity, scratch, say)

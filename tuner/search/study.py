@@ -85,9 +85,15 @@ class Study:
             return False
         return (self._asked and self._measured) or time.time() > self._patience
 
-    def await_workers(self) -> None:
-        """There is no node yet, and the wait for one is no trial's fault."""
-        self._patience = time.time() + START_UP
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, (self._deadline or math.inf) - time.time())
+
+    def pause(self, seconds: float) -> None:
+        """The cluster has had no worker for these seconds, so they are not charged."""
+        self.plan.waits.append(seconds)
+        self._deadline = self._deadline and self._deadline + seconds
+        self._patience, self._heard = self._patience + seconds, self._heard + seconds
 
     def reminder(self) -> str:
         """What the search is waiting for, when it has been silent or is past its deadline."""
@@ -110,24 +116,20 @@ class Study:
 
         `holds` says whether trials that need those bytes may run at once.
         """
-
         self._patience = min(self._patience, time.time() + START_UP)
-
-        def take() -> Job | None:
-            begun = self._running.keys() - self._early.keys()
-            number = self._queue.take(begun, lambda jobs: holds(list(map(self._need, jobs))))
-            return None if number is None else self._job(number, slots)
-
-        if (job := take()) or self._queue.crowded:
+        if (job := self._next(slots, holds)) or self._queue.crowded or not self._may_begin():
             return job
-        self._reason = self._reason or self._why_end(self._asked)
-        if self._reason:
+        self._add(*self._begin())
+        return self._next(slots, holds)
+
+    def ask_for_cpu(self, slots: int, holds: Callable[[list[int]], bool]) -> Job | None:
+        """A further job, for a core that the GPUs leave idle. It goes ahead of no other."""
+        if self._queue or self._again or not self._may_begin():
             return None
-        self._asked = True
-        number, proposal = self._begin()
-        self._running[number] = proposal
-        self._queue.add(number)
-        return take()
+        if not (proposal := self._policy.propose_for_cpu()):
+            return None
+        self._add(*self._record_begun(proposal))
+        return self._next(slots, holds)
 
     def tell(self, number: int, outcome: Outcome) -> bool:
         """Take in a trial's latest step, and say whether it should take another."""
@@ -186,6 +188,19 @@ class Study:
         self._journal.keep_refits(new)
         self.result = self.result.with_refits(self._journal.refits)
 
+    def _next(self, slots: int, holds: Callable[[list[int]], bool]) -> Job | None:
+        begun = self._running.keys() - self._early.keys()
+        number = self._queue.take(begun, lambda jobs: holds(list(map(self._need, jobs))))
+        return None if number is None else self._job(number, slots)
+
+    def _may_begin(self) -> bool:
+        self._reason = self._reason or self._why_end(self._asked)
+        return not self._reason
+
+    def _add(self, number: int, proposal: Proposal) -> None:
+        self._asked, self._running[number] = True, proposal
+        self._queue.add(number)
+
     def _job(self, number: int, slots: int) -> Job:
         plan, settings = self.plan, self.plan.settings
         job = Job(number, plan.baseline, {}, settings.seed, settings.cpus_per_trial)
@@ -230,10 +245,12 @@ class Study:
             self._journal.begin_again(trial.number)
             del self._again[0]
             return trial.number, self._policy.proposer.recall(trial.model, drawn)
-        number, proposal = self._begun, self._policy.propose()
-        self._journal.begin(_stopped(number, proposal), proposal)
+        return self._record_begun(self._policy.propose())
+
+    def _record_begun(self, proposal: Proposal) -> tuple[int, Proposal]:
+        self._journal.begin(_stopped(self._begun, proposal), proposal)
         self._begun += 1
-        return number, proposal
+        return self._begun - 1, proposal
 
     def _take_baseline(self, outcome: Outcome) -> None:
         name = self.plan.baseline

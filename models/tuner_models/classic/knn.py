@@ -27,6 +27,7 @@ class _KNN(Model):
     """
 
     has_sparsity = True
+    fits_on_cpu = True
     by_users: ClassVar[bool]
 
     neighbours: Annotated[int, Range(5, 1000, log=True), Field(ge=1)] = 200

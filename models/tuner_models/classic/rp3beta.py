@@ -26,6 +26,7 @@ class RP3beta(Model):
     """
 
     has_sparsity = True
+    fits_on_cpu = True
 
     neighbours: Annotated[int, Range(5, 1000, log=True), Field(ge=1)] = 200
     alpha: Annotated[float, Range(0.0, 1.5), Field(ge=0, le=5)] = 0.5

@@ -8,8 +8,10 @@ import os
 import sys
 from unittest import mock
 
+import ray
 from ray._private.node import Node
 from ray.cluster_utils import Cluster
+from ray.core.generated.autoscaler_pb2 import AutoscalingState, FailedInstanceRequest
 
 folder, head = sys.argv[1], json.loads(sys.argv[2])
 # The dashboard's process would ask the cloud metadata addresses where it runs.
@@ -29,11 +31,20 @@ def add(**options):
     nodes.append(cluster.add_node(include_dashboard=False, temp_dir=folder, **options))
 
 
-add(_system_config=quick_to_notice, **head)
+add(_system_config=quick_to_notice | head.pop("config", {}), **head)
 print(cluster.address, flush=True)
 for line in sys.stdin:
     if line.strip() == "add":
         add(num_cpus=1)
+    elif line.startswith("refuse "):  # as the autoscaler reports a launch that the cloud refused
+        failure = FailedInstanceRequest(ray_node_type_name="spot", reason=line[7:].strip(), count=1)
+        state = AutoscalingState(autoscaler_state_version=1, failed_instance_requests=[failure])
+        cluster.head_node.get_gcs_client().report_autoscaling_state(state.SerializeToString())
+    elif line.startswith("python "):  # as if the head ran this version
+        about = {"ray_version": ray.__version__, "python_version": line.split()[1]}
+        cluster.head_node.get_gcs_client().internal_kv_put(
+            b"CLUSTER_METADATA", json.dumps(about).encode(), True, b"cluster"
+        )
     else:
         cluster.remove_node(nodes[-1], allow_graceful=False)
 cluster.shutdown()

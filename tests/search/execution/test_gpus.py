@@ -32,14 +32,17 @@ class Placed(BPRMF):
         return True
 
     def fit(self, train, ctx):
-        place = [os.environ["CUDA_VISIBLE_DEVICES"], os.getpid()]
+        place = [os.environ.get("CUDA_VISIBLE_DEVICES", ""), os.getpid(), self.fits_on_cpu]
         rank = ctx.group.rank if ctx.group else 0
-        Path(self.folder, f"{self.lr}-{rank}").write_text(json.dumps(place))
+        Path(self.folder, f"{type(self).__name__}-{self.lr}-{rank}").write_text(json.dumps(place))
         give_up = time.monotonic() + 90
         while len(list(Path(self.folder).iterdir())) < self.together:
             assert time.monotonic() < give_up
             time.sleep(0.05)
         yield from super().fit(train, ctx)
+
+class Walk(Placed):
+    fits_on_cpu = True
 """
 
 
@@ -52,7 +55,7 @@ def ray():
 def search(ray, folder, flags, script=ON_THE_CPU, plug_in=PLUG_IN):
     (folder / "placed.py").write_text(plug_in)
     (seen := folder / "seen").mkdir()
-    flags += f" --data {DATA} --models placed.py:Placed --set folder={seen} --set epochs=2"
+    flags = f"--data {DATA} --models placed.py:Placed --set folder={seen} --set epochs=2 {flags}"
     done = subprocess.run(
         [sys.executable, "-c", script, "search", "--address", ray.address, *flags.split()],
         cwd=folder,
@@ -69,22 +72,21 @@ def search(ray, folder, flags, script=ON_THE_CPU, plug_in=PLUG_IN):
     [
         # Five at once on two GPUs: more than two must share one.
         ("--trials 5 --set together=5", "5, each with 1 core and 0.25 GPU", 5),
-        ("--trials 3 --set together=2 --gpus-per-trial 1", "2, each with 1 core and 1 GPU", 3),
         ("--trials 3 --gpus-per-trial 2", "1, each with 2 cores and 2 GPUs in 2 ranks", 6),
     ],
-    ids=["0.25", "1", "2"],
+    ids=["0.25", "2"],
 )
 def test_each_card_has_one_process_that_outlives_its_trials(ray, tmp_path, flags, workers, places):
     done, seen = search(ray, tmp_path, flags)
     assert done.returncode == 0 and "failed" not in done.stdout, done.stderr
     assert f"Workers: {workers}" in done.stderr
-    assert len(seen) == places and sorted(gpu for gpu, _ in set(seen)) == ["0", "1"]
+    assert len(seen) == places and sorted(gpu for gpu, *_ in set(seen)) == ["0", "1"]
 
 
 def test_plug_ins_that_share_a_gpu_have_a_process_each(ray, tmp_path):
     plug_in = PLUG_IN.replace("return True", "return False")
     done, seen = search(ray, tmp_path, "--trials 3 --workers 3 --set together=3", plug_in=plug_in)
-    assert done.returncode == 0 and len({pid for _, pid in seen}) == 3, done.stderr
+    assert done.returncode == 0 and len({pid for _, pid, _ in seen}) == 3, done.stderr
 
 
 def test_a_request_that_no_node_can_meet_is_refused(ray, tmp_path):
@@ -99,3 +101,12 @@ def test_a_gpu_that_cannot_be_used_gives_way_to_the_cpu(ray, tmp_path):
     )
     assert done.returncode == 0 and "2 complete" in done.stdout and len(seen) == 2
     assert done.stderr.count("Trials run on the CPU, as the GPU cannot be used") == 1
+
+
+def test_whole_gpus_and_a_spare_core_each_keep_one_process(ray, tmp_path):
+    flags = "--models placed.py:Placed,placed.py:Walk --trials 8 --equal --set together=3"
+    done, seen = search(ray, tmp_path, f"{flags} --gpus-per-trial 1 --workers 3")
+    assert "2, each with 1 core and 1 GPU, and 1 more for models that need no GPU" in done.stderr
+    assert "8 complete" in done.stdout
+    assert sorted(gpu for gpu, _ in {each[:2] for each in seen}) == ["", "0", "1"]
+    assert all(fits_on_cpu for gpu, _, fits_on_cpu in seen if not gpu)

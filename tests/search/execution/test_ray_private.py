@@ -13,7 +13,7 @@ with ray_private.confined(embedded=True), ray_private.any_fault_is_a_lost_worker
     pass  # replacing a name that is gone raises
 used = re.findall(r"controller\\.(\\w+)", inspect.getsource(ray_private))
 source = inspect.getsource(TuneController)
-assert len(used) == 4 and all(f"self.{name}" in source or f"def {name}" in source for name in used)
+assert len(used) == 5 and all(f"self.{name}" in source or f"def {name}" in source for name in used)
 assert all("utils.set_sigterm_handler(" in inspect.getsource(each) for each in (node, worker))
 """
 

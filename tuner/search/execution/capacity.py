@@ -1,74 +1,43 @@
-"""What one trial needs, and how many fit on the cluster: now, and once it has grown."""
+"""How many trials fit on the nodes that there are: by cores, GPUs and the memory of both."""
 
 import math
 import time
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import ray
-import yaml
-from ray.autoscaler.sdk import request_resources
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tuner.errors import InputError
-from tuner.results.budget import count
-from tuner.search.resources.memory import Memory
+from tuner.search.execution import autoscaler
+from tuner.search.execution.demand import Demand, Node
+from tuner.search.resources import gpu_memory
+from tuner.search.resources.memory import Memory, fit_together
 from tuner.settings import SearchSettings
 from tuner_models.ops.constants import STREAMS
 
 GPU_SHARE = 0.25
-LOOK_AGAIN = 2.0  # seconds between counts of the cluster's nodes
-CLUSTER_FILE = "~/ray_bootstrap_config.yaml"  # where `ray up` leaves it on the head
-
-Node = Mapping[str, float]
-
-
-class Demand(NamedTuple):
-    """A trial has `ranks` processes on one node, each with `cpus` cores and `gpus` of a GPU."""
-
-    cpus: int
-    gpus: float
-    ranks: int
-
-    @property
-    def bundles(self) -> list[dict[str, float]]:
-        return [{"CPU": self.cpus, "GPU": self.gpus}] * self.ranks
-
-    @property
-    def total(self) -> dict[str, float]:
-        whole = {"CPU": self.cpus * self.ranks, "GPU": self.gpus * self.ranks}
-        return {name: amount for name, amount in whole.items() if amount}
-
-    def fits(self, node: Node) -> int:
-        processes = int(node.get("CPU", 0) // self.cpus)
-        if self.gpus:
-            processes = min(processes, int(node.get("GPU", 0)) * int(1 / self.gpus))
-        return processes // self.ranks
-
-    def __str__(self) -> str:
-        gpus = f" and {self.gpus * self.ranks:g} GPU{'s' * (self.ranks > 1)}" if self.gpus else ""
-        ranks = f" in {self.ranks} ranks" if self.ranks > 1 else ""
-        return f"{count(self.cpus * self.ranks, 'core')}{gpus}{ranks}"
 
 
 class Capacity:
-    def __init__(self, settings: SearchSettings, memory: Memory) -> None:
+    """With `cpu_models`, which a GPU does not help, the cores that GPUs leave get workers too."""
+
+    def __init__(self, settings: SearchSettings, memory: Memory, cpu_models: bool = False) -> None:
         self._memory = memory
         self._limit, self._elastic = settings.workers or math.inf, bool(settings.cluster)
-        live, launchable = _live_nodes(), _launchable_nodes() if self._elastic else []
+        live, types = _live_nodes(), autoscaler.node_types() if self._elastic else []
         gpus = settings.gpus_per_trial
         if gpus is None:
-            any_gpu = any(node.get("GPU") for node in (*live, *(node for node, _ in launchable)))
-            gpus = GPU_SHARE if any_gpu and settings.ranks == 1 else 0
-        gpus = gpus and max(gpus, 1 / STREAMS)
-        ranks = max(settings.ranks, int(gpus))
-        self.demand = Demand(settings.cpus_per_trial, min(gpus, 1), ranks)
-        self._ceiling = sum(self.demand.fits(node) * most for node, most in launchable)
+            nodes = *live.values(), *(each.resources for each in types)
+            gpus = GPU_SHARE if any(x.get("GPU") for x in nodes) and settings.ranks == 1 else 0
+        ranks, share = max(settings.ranks, int(gpus)), gpus and min(max(gpus, 1 / STREAMS), 1)
+        self.demand = Demand(settings.cpus_per_trial, share, ranks)
+        self.cpu_demand = self.demand._replace(gpus=0)
+        self._cpu_models = bool(cpu_models and gpus and ranks == 1)
+        self.autoscaler = autoscaler.Autoscaler(types, self.demand, settings.workers)
+        self._gpu_bytes: dict[str, float] = {}  # of each node's smallest GPU
         self._count(live)
-        self._asked, self._asked_at = 0, -math.inf
-        # Provider `local` learns what a machine has only when it joins.
-        unknown = sum(most for node, most in launchable if not node) >= len(live)
-        if not (self._slots or self._ceiling or unknown):
+        unknown = sum(each.most for each in types if not each.resources) >= len(live)
+        if not (self._slots or self.autoscaler.most or unknown):
             raise InputError(
                 f"No node has, or can be started with, {self.demand} for a trial. "
                 "Lower --cpus-per-trial, --gpus-per-trial or --ranks."
@@ -76,52 +45,66 @@ class Capacity:
 
     @property
     def slots(self) -> int:
-        """How many trials can run at once on the nodes that there are."""
-        if self._elastic and time.monotonic() > self._counted + LOOK_AGAIN:
+        """How many trials with the `demand` can run at once. Beside them, `cpu_slots` more can."""
+        if self._elastic and time.monotonic() > self._counted + autoscaler.LOOK_AGAIN:
             self._count(_live_nodes())
         return self._slots
 
-    def holds(self, needs: Sequence[int]) -> bool:
-        """Whether trials that need these bytes may run at once."""
-        return all(memory.holds(needs, workers) for memory, workers in self._nodes)
+    @property
+    def idle_workers(self) -> dict[Demand, int]:
+        """How many of each kind to keep between jobs. One too many may keep a rented node."""
+        kept = 1 if self.autoscaler.most else max(1, self.cpu_slots)
+        return {self.demand: 1, self.cpu_demand: kept} if self._cpu_models else {}
 
-    def ask_for(self, jobs: float) -> None:
-        """Have the autoscaler make room for that many. The watchdog withdraws the request."""
-        wanted = int(min(jobs, self._limit, self._ceiling))
-        if wanted != self._asked and time.monotonic() > self._asked_at + LOOK_AGAIN:
-            request_resources(bundles=[self.demand.total] * wanted)
-            self._asked, self._asked_at = wanted, time.monotonic()
+    def holds(self, needs: Sequence[int]) -> bool:
+        """Whether trials that need these bytes may run at once. A GPU holds the same arrays."""
+        per_gpu = int(1 / self.demand.gpus) if self.demand.gpus else 0
+        return fit_together(
+            needs, per_gpu, min(self._gpu_bytes.values(), default=math.inf)
+        ) and all(memory.holds(needs, workers) for memory, workers in self._nodes)
 
     def __str__(self) -> str:
-        most = int(min(self._limit, self._ceiling))
+        most = self.autoscaler.most
         growth = f", up to {most} as nodes start" if most > self._slots else ""
         if self._slots < self._by_cores:
             growth += ", as many as fit in memory"
-        return f"Workers: {self._slots}{growth}, each with {self.demand}"
+        others = f", and {self.cpu_slots} more for models that need no GPU" * bool(self.cpu_slots)
+        return f"Workers: {self._slots}{growth}, each with {self.demand}{others}"
 
-    def _count(self, nodes: list[Node]) -> None:
-        wanted = [int(min(self._limit, self.demand.fits(node))) for node in nodes]
+    def _count(self, live: dict[str, Node]) -> None:
+        nodes = live.values()
         memories = [self._memory.on_node(node.get("memory", math.inf)) for node in nodes]
-        workers = list(map(Memory.workers, memories, wanted))
+
+        def in_all(wanted: list[int]) -> int:
+            return int(min(self._limit, sum(map(Memory.workers, memories, wanted))))
+
+        wanted = [int(min(self._limit, self.demand.fits(node))) for node in nodes]
+        self._by_cores, self._slots = int(min(self._limit, sum(wanted))), in_all(wanted)
+        if self._cpu_models:  # less a core on each node, so that the GPUs never wait for one
+            wanted = list(map(max, wanted, (self.cpu_demand.fits(node) - 1 for node in nodes)))
+        workers = in_all(wanted)
+        self.cpu_slots = workers - self._slots
         # Ray places workers by cores alone, so any node may get all that it has cores for.
-        self._nodes = list(zip(memories, [min(each, sum(workers)) for each in wanted], strict=True))
-        self._by_cores, self._slots = (
-            int(min(self._limit, sum(each))) for each in (wanted, workers)
-        )
+        self._nodes = list(zip(memories, [min(each, workers) for each in wanted], strict=True))
+        if 0 < self.demand.gpus < 1:
+            self._gpu_bytes = {
+                name: self._gpu_bytes.get(name) or self._measure_gpus(name)
+                for name, node in live.items()
+                if node.get("GPU")
+            }
         self._counted = time.monotonic()
 
+    def _measure_gpus(self, node: str) -> float:
+        """Ray does not report their memory."""
+        if not self._elastic:
+            return gpu_memory.smallest()
+        there = NodeAffinitySchedulingStrategy(node, soft=False)
+        task = ray.remote(gpu_memory.smallest).options(num_cpus=0, scheduling_strategy=there)
+        try:
+            return ray.get(task.remote(), timeout=60)
+        except ray.exceptions.RayError:  # the node is gone again, or does not answer
+            return math.inf
 
-def _live_nodes() -> list[Node]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
-
-def _launchable_nodes() -> list[tuple[Node, int]]:
-    """The autoscaler's node types, each with the most workers that it may start."""
-    file = Path(CLUSTER_FILE).expanduser()
-    config = yaml.safe_load(file.read_bytes()) if file.exists() else {}
-    limit = config.get("max_workers", 0)
-    return [
-        (kind.get("resources", {}), most)
-        for kind in config.get("available_node_types", {}).values()
-        if (most := min(limit, kind.get("max_workers", limit)))
-    ]
+def _live_nodes() -> dict[str, Node]:
+    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}

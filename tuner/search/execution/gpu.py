@@ -94,8 +94,8 @@ class _GpuProcesses:
         return self._processes[node, gpu]
 
 
-def start_gpu_processes(payload: Payload, share: float) -> Any:
-    """On the driver: what workers need to reach their GPU, when a trial has `share` of one."""
+def start_gpu_processes(payload: Payload) -> Any:
+    """On the driver: what workers need to reach their GPU."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
     gpus = ray.remote(_GpuProcesses).options(num_cpus=0, scheduling_strategy=here)
     return gpus.remote(payload, DEVICE)

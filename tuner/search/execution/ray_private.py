@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
-from ray._private import utils, worker
+import ray
+from ray._private import ray_constants, utils, worker
 from ray._private.node import Node
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import RayActorError, RayTaskError
+from ray.experimental.internal_kv import _internal_kv_get
 
 
 @contextmanager
@@ -63,3 +65,30 @@ def forget(controller: Any, trial: Any) -> None:
     controller.get_trials().remove(trial)
     controller._stopped_trials.discard(trial)
     controller._trials_to_cache.discard(trial)
+
+
+def keep_idle_workers(controller: Any, resources: Any, most: int) -> None:
+    """Tune would end a freed worker whenever a trial with other resources is starting."""
+    controller._actor_cache.increase_max(resources, most)
+
+
+def cluster_status() -> str:
+    """What `ray status -v` prints, under either of Ray's autoscalers."""
+    from ray.autoscaler._private.commands import debug_status
+
+    status = _internal_kv_get(ray_constants.DEBUG_AUTOSCALING_STATUS)
+    error = _internal_kv_get(ray_constants.DEBUG_AUTOSCALING_ERROR)
+    return debug_status(status, error, True, ray.get_runtime_context().gcs_address)
+
+
+def kuberay_config(name: str, namespace: str) -> dict[str, Any]:
+    """The RayCluster as its autoscaler reads it. Empty if it has none, and so cannot grow."""
+    from ray.autoscaler._private.kuberay import autoscaling_config, node_provider
+
+    try:
+        cluster = node_provider.KubernetesHttpApiClient(namespace).get(f"rayclusters/{name}")
+    except OSError:  # only a head with an autoscaler is given the right to read it
+        return {}
+    if not cluster["spec"].get("enableInTreeAutoscaling"):
+        return {}
+    return autoscaling_config._derive_autoscaling_config_from_ray_cr(cluster)

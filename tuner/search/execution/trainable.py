@@ -19,17 +19,18 @@ from tuner_models import ops
 
 
 class Worker(tune.Trainable):
+    """Its config holds a `job` and a `demand`. Tune reuses it only for jobs of the same demand."""
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory(config["demand"].bundles, "STRICT_PACK")
+
     def setup(  # type: ignore[override]
-        self,
-        config: dict[str, Any],
-        payload: Payload,
-        gpus: Any,
-        device: str,
-        bundles: list[Any],
-        gpu_asked_for: bool,
+        self, config: dict[str, Any], payload: Payload, gpus: Any, device: str, gpu_asked_for: bool
     ) -> None:
         machine.take_over_process()
-        self._payload, self._device, self._bundles = payload, device, bundles
+        self._payload, self._bundles = payload, config["demand"].bundles
+        self._device, gpus = (device, gpus) if config["demand"].gpus else ("cpu", None)
         self._stream, self._note = GpuStream(gpus) if gpus else None, ""
         if self._stream and not gpu_asked_for and (fault := self._stream.fault()):
             self._stream, self._device = None, "cpu"

@@ -5,7 +5,6 @@ outcome. So the journal is true wherever a crash cuts it.
 """
 
 import os
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -110,7 +109,7 @@ class Journal:
         return self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
 
     def _now(self) -> float:
-        return time.time() - self._plan.started
+        return self._plan.spent
 
     def _check_identity(self) -> None:
         now = _identity(self._plan)

@@ -82,5 +82,10 @@ class Memory:
 
     def holds(self, needs: Iterable[int], workers: int) -> bool:
         """Whichever of these trials Ray puts on the node together."""
-        together = sorted(needs)[-workers:] if workers else []
-        return len(together) < 2 or sum(together) <= self.spare(workers)
+        return fit_together(needs, workers, self.spare(workers))
+
+
+def fit_together(needs: Iterable[int], at_once: int, room: float) -> bool:
+    """Whether the largest `at_once` of these fit. One alone is always tried."""
+    together = sorted(needs)[-at_once:] if at_once else []
+    return len(together) < 2 or sum(together) <= room

@@ -16,6 +16,9 @@ class JobQueue:
         self._alone: set[int] = set()
         self.crowded = False  # a job waits for memory, which later ones must not take first
 
+    def __len__(self) -> int:
+        return len(self._numbers)
+
     def add(self, number: int) -> None:
         self._numbers.append(number)
 

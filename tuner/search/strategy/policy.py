@@ -37,6 +37,7 @@ class Policy:
         self._best: dict[str, Point] = {}  # each model's most accurate
         self._trained: dict[int, Model] = {}  # the running trials that halving may stop
         self._seconds = self._estimated = 0.0
+        self._beside_gpus: set[Proposal] = set()  # running trials that say nothing of a GPU's pace
         # With only time to count, costly models wait, unless they were asked for by name.
         waits = plan.budget.seconds and not (plan.budget.trials or settings.models or plan.fair)
         self._entry = {
@@ -44,12 +45,20 @@ class Policy:
             for space in (plan.spaces if waits else ())
         }
 
-    def propose(self) -> Proposal:
+    def propose(self, cpu_only: bool = False) -> Proposal:
         weights = self._bandit.weights() if self._weighs_models else {}
         # Estimates are for one core, and a GPU is far quicker.
         pace = min(1, self._seconds / self._estimated) if self._estimated else 1
         entry = {name: pace * seconds for name, seconds in self._entry.items()}
-        return self.proposer.propose(weights, entry)
+        return self.proposer.propose(weights, entry, cpu_only)
+
+    def propose_for_cpu(self) -> Proposal | None:
+        """None where it would be at other models' cost: if trials are counted, or shares equal."""
+        budget = self._plan.budget
+        if budget.trials or not budget.seconds or self._plan.fair or not self.proposer.open_on_cpu:
+            return None
+        self._beside_gpus.add(proposal := self.propose(cpu_only=True))
+        return proposal
 
     def brief(self, job: Job, proposal: Proposal, result: Result) -> Job:
         """The job with the front that it has to beat, and the epochs at which it will be judged."""
@@ -95,7 +104,10 @@ class Policy:
                 self._own_fronts[trial.model] = front.extended(goal, current_front, trial)
         model = proposal.model
         estimated = cost.of_trial(model, trial, self._shape) if model else 0.0
-        self._seconds, self._estimated = self._seconds + trial.seconds, self._estimated + estimated
+        if proposal not in self._beside_gpus:
+            self._seconds += trial.seconds
+            self._estimated += estimated
+        self._beside_gpus.discard(proposal)
         # Without a time budget a serial search must repeat, so the clock has no say.
         charged = trial.seconds if self._plan.budget.seconds else estimated
         self.proposer.observe(proposal, observed, charged)

@@ -221,9 +221,16 @@ class Proposer:
         self._running.append(self._arms[model].propose(params))
         return self._running[-1]
 
-    def propose(self, weights: Mapping[str, float], entry: Mapping[str, float]) -> Proposal:
+    @property
+    def open_on_cpu(self) -> bool:
+        return any(arm.open and arm.space.model.fits_on_cpu for arm in self._arms.values())
+
+    def propose(
+        self, weights: Mapping[str, float], entry: Mapping[str, float], cpu_only: bool = False
+    ) -> Proposal:
         """An untried model waits until the others have had its `entry` seconds, by weight."""
         arms = [arm for arm in self._arms.values() if arm.open]
+        arms = [arm for arm in arms if arm.space.model.fits_on_cpu or not cpu_only]
 
         def turn(arm: _Arm) -> float:
             name = arm.space.name
