@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.search.driving import DATA
+from tests.search.driving import DATA, plan_for, toys
 from tests.search.execution.hosting import hosted
+from tuner.search.job import Job, Payload
 
 ON_THE_CPU = """
 from tuner.cli import main
@@ -110,3 +111,20 @@ def test_whole_gpus_and_a_spare_core_each_keep_one_process(ray, tmp_path):
     assert "8 complete" in done.stdout
     assert sorted(gpu for gpu, _ in {each[:2] for each in seen}) == ["", "0", "1"]
     assert all(fits_on_cpu for gpu, _, fits_on_cpu in seen if not gpu)
+
+
+def test_a_dead_workers_trial_is_closed_when_the_next_one_starts(monkeypatch):
+    from tuner.search.execution.gpu import _GpuProcess
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    process = _GpuProcess(Payload(plan_for().task, {}), "0", "cpu")
+    job = Job(0, toys("Slope"), {}, 0, 1, evaluations=(1, 2))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as worker:
+        assert not process.step(worker.pid, job).last
+        thread, runner = process._streams[worker.pid]
+    process.step(os.getpid(), job)
+    thread.shutdown()
+    process.close(os.getpid())
+    assert list(process._streams) == [os.getpid()]
+    with pytest.raises(RuntimeError, match="the job in hand was lost"):
+        runner.step(None)

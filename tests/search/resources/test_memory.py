@@ -23,7 +23,7 @@ def large_machine(monkeypatch):
 
 
 def room_on(nodes, plan, monkeypatch):
-    monkeypatch.setattr(capacity, "_live_nodes", lambda: nodes)
+    monkeypatch.setattr(capacity, "_live_nodes", lambda: dict(enumerate(nodes)))
     return capacity.Capacity(plan.settings, plan.memory)
 
 
