@@ -66,6 +66,10 @@ def test_mlflow_mirrors_it(main_job):
         curve = client.get_metric_history(child.info.run_id, "val_ndcg_at_10")
         plain = {p.epoch: p.val["ndcg@10"] for p in trial.points if p.strength == 0}
         assert {each.step: each.value for each in curve} == plain
+    points = client.search_runs([parent.info.experiment_id], "metrics.on_front = 1")
+    assert sorted(run.data.metrics["val_aplt"] for run in points) == [
+        float(row["val_aplt"]) for row in table(main_job.run / "front.csv")
+    ]
 
 
 def test_embedded_ray_keeps_to_itself(main_job):
@@ -101,9 +105,12 @@ def test_a_serial_search_repeats_and_needs_no_mlflow(tmp_path):
     assert validation(Result(again.goal, tuple(seen.trials))) == validation(
         Result(again.goal, again.trials)
     )
-    assert [row["val_ndcg"] for row in json.loads(seen.out)["front"]] == [
+    printed = json.loads(seen.out)
+    assert [row["val_ndcg"] for row in printed["front"]] == [
         row.point.val["ndcg"] for row in again.front
     ]
+    assert printed["baselines"] == [printed["baseline"]]
+    assert len(printed["held_on_test"]) == len(again.front) and len(printed["groups"]) == 4
 
 
 def test_all_failing_gives_the_first_error(tmp_path):

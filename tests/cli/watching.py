@@ -102,7 +102,10 @@ def mlflow_runs(folder, uri=None):
     runs = client.search_runs([client.get_experiment_by_name("tuner").experiment_id])
     (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
     children = [
-        run for run in runs if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id
+        run
+        for run in runs
+        if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id
+        and "front_of" not in run.data.tags
     ]
     return client, parent, sorted(children, key=lambda run: int(run.data.params["trial"]))
 

@@ -142,7 +142,7 @@ laptop() {
 import csv, mlflow
 trials = {row["trial"] for row in csv.DictReader(open("runs/first/points.csv"))}
 runs = mlflow.search_runs(search_all_experiments=True)
-assert len(trials) == runs["tags.mlflow.parentRunId"].count() == 12, (trials, runs)
+assert len(trials) == runs["tags.status"].count() == 12, (trials, runs)
 END
 
   step down

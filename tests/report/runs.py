@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,41 @@ def stored(folder, trials, objectives=NAMES[:2], require=(), *, name="shop", gro
     } | ({"groups": list(groups)} if groups else {})
     Path(folder).mkdir(exist_ok=True)
     return StoredRun(Path(folder), record, result)
+
+
+def with_today(run, values=None):
+    """The run with a system `today`, as --baseline gives one."""
+    own, (first,) = run.result.baseline.trial, run.result.trials[0].points[:1]
+    today = point(values or {key: 0.5 for key in first.val if key in NAMES})
+    result = Result(run.result.goal).with_baselines([own, trial(BASELINE - 1, "today", [today])])
+    for each in run.result.trials:
+        result = result.with_finished(each, each.number + 1.0)
+    return replace(run, result=result)
+
+
+def changed(point, **parts):
+    """With some of its val, test, refit or bounds replaced."""
+    return replace(point, **{name: getattr(point, name) | new for name, new in parts.items()})
+
+
+def fair_run(folder, require=(), *, floor=0.01, groups=("loyal", "new")):
+    """Three points. The second closes the gap by lowering groups, and the third fails on test."""
+
+    def at(strength, ndcg, aplt, loyal, new, /, **test):
+        values = {"ndcg": ndcg, "aplt": aplt, "umad": loyal - new}
+        by_group = {"ndcg_group1": loyal, "ndcg_group2": new, "worst_ndcg": new}
+        bounds = {f"noise_{part}_umad": floor for part in ("val", "test")}
+        bounds |= {"low_test_ndcg_vs_today": ndcg - 0.46, "high_test_ndcg_vs_today": ndcg - 0.43}
+        made = changed(point(values, strength=strength), val=by_group)
+        bounds |= {key.replace("val", "test"): x for key, x in made.bounds.items() if "_val" in key}
+        return changed(made, test=made.val | test, bounds=bounds)
+
+    points = [
+        at(0, 0.6, 0.1, 0.7, 0.5),
+        at(1, 0.5, 0.3, 0.52, 0.49),
+        at(2, 0.48, 0.6, 0.6, 0.4, ndcg=0.3),
+    ]
+    return with_today(stored(folder, [trial(0, "ease", points)], NAMES[:3], require, groups=groups))
 
 
 def odd_run(folder):

@@ -42,8 +42,8 @@ def test_an_empty_front_shows_the_nearest_points_and_says_why(tmp_path):
     data = payload_of(page)
     nearest = data["points"][data["listed"][0]]
     assert nearest["val"][0] == pytest.approx(max(p.val["ndcg"] for t in trials for p in t.points))
-    assert nearest["misses"] == ["ndcg>=2"]
-    assert "No point meets ndcg&gt;=2" in body_of(page)
+    assert nearest["misses"] == ["nDCG@20 ≥ 2"]
+    assert "No point meets nDCG@20 ≥ 2" in body_of(page)
 
 
 def test_failures_are_grouped_by_their_cause(tmp_path):
@@ -65,7 +65,9 @@ def test_what_a_run_lacks_is_left_out(tmp_path):
     page = write_page(stored(tmp_path, trials, groups=()))
     body = body_of(page)
     assert list(payload_of(page)["parts"]) == ["val"] and 'id="front"' in body
-    assert not [text for text in ('id="part"', 'id="groups"', 'id="bands"', "±") if text in body]
+    assert not [
+        text for text in ('id="part"', 'id="groups"', 'id="bands"', "bootstrap") if text in body
+    ]
 
 
 def test_ratings_have_no_cut_off_and_a_baseline_no_sparsity(tmp_path):
@@ -75,7 +77,7 @@ def test_ratings_have_no_cut_off_and_a_baseline_no_sparsity(tmp_path):
         "RMSE (lower is better)",
         "sparsity (higher is better)",
     ]
-    assert data["points"][data["baseline"]]["val"] == [0.04, None]
+    assert data["points"][data["baselines"][0][0]]["val"] == [0.04, None]
 
 
 def test_the_notes_give_away_no_folder_and_no_row(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.report.runs import NAMES, drawn, point, stored, trial
+from tests.report.runs import NAMES, changed, drawn, fair_run, point, stored, trial, with_today
 from tuner.report import selection, summary
 from tuner.report.selection import ReportData
 
@@ -77,6 +77,28 @@ def test_the_table_of_models_has_each_ones_best_and_its_own_hypervolume(tmp_path
         ["gfcf", "1", "0", "0.09000", "0.3000", "0.3000"],
         ["Baseline (popularity)", "", "", "", "0.0400", "0.0400"],
     ]
-    assert table.lines[0].cells[-1].margin == "0.0200"
+    assert table.lines[0].cells[-1].interval == "0.1900 to 0.2300"
     on_test = summary.model_table(scene, "test").lines[0].cells[2].text
     assert float(on_test) == pytest.approx(0.22 * 0.9**2)
+
+
+def test_a_tile_on_test_is_not_called_the_best(tmp_path):
+    scene = ReportData({"run": fair_run(tmp_path).result}, 20)
+    val, test = (summary.outcomes(scene, part)["run"] for part in ("val", "test"))
+    assert val["Best UMAD@20"] == test["UMAD@20 of validation's best"] == "0.0300"
+    assert not any(label.startswith("Best") for label in test)
+
+
+def test_an_interval_that_lacks_its_own_value_is_not_shown(tmp_path):
+    old = changed(point({"ndcg": 0.5, "umad": 0.0004}), bounds={"low_val_umad": 0.002})
+    run = stored(tmp_path, [trial(0, "ease", [old])], ("ndcg", "umad"))
+    line = summary.front_table(ReportData({"run": run.result}, 20), "val").lines[0]
+    assert line.cells[-2:] == [("0.5000", "0.4900 to 0.5300"), ("0.0004", "")]
+
+
+def test_compared_runs_share_a_baseline_only_if_it_is_the_same(tmp_path):
+    run = stored(tmp_path, drawn())
+    others = {"a": None, "b": None, "c": {"ndcg": 0.2, "aplt": 0.2}}
+    scene = ReportData({name: with_today(run, x).result for name, x in others.items()}, 20)
+    names = ["Baseline (popularity)", "Baseline (today, a)", "Baseline (today, c)"]
+    assert list(scene.baselines.values()) == names

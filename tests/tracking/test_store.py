@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.search.driving import invoke, plan_for, toys
+from tests.search.driving import invoke
 from tuner.errors import SearchError
 from tuner.search.recording.mirror import mirror_folder
 from tuner.search.resume import prepare_resume
@@ -18,34 +18,12 @@ from tuner.tracking.store import TIMEOUT, Store
 RUN = Path("run")
 
 
-@pytest.fixture(scope="module")
-def empty_store(tmp_path_factory):
-    path = tmp_path_factory.mktemp("store") / "mlflow.db"
-    with pytest.MonkeyPatch.context() as patch:
-        own = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
-        patch.setattr(os, "environ", own | {"MLFLOW_TRACKING_URI": f"sqlite:///{path}"})
-        patch.chdir(path.parent)
-        Store().open()
-    with closing(sqlite3.connect(path)) as rows, rows:
-        rows.execute("update experiments set name = 'other' where name = 'tuner'")
-    return path
-
-
-@pytest.fixture(autouse=True)
-def run(tmp_path, monkeypatch, empty_store):
-    own = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
-    monkeypatch.setattr(os, "environ", own)
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(empty_store, "mlflow.db")
-    invoke(plan_for(models=toys("Bowl"), trials=2, out=RUN)).close()
-
-
 def families():
     """The client, and each parent with the names of its children."""
     client, experiment = Store().open()
     runs = client.search_runs([experiment])
     parents = {run.info.run_id: [] for run in runs if "run_key" in run.data.tags}
-    for run in runs:
+    for run in (run for run in runs if "trial" in run.data.params):
         parents.get(run.data.tags.get("mlflow.parentRunId"), []).append(run.info.run_name)
     return client, {parent: sorted(names) for parent, names in parents.items()}
 
@@ -96,19 +74,29 @@ def test_a_deleted_experiment_stays_deleted():
     assert not client.search_runs([experiment]) and len(families()[1]) == 1
 
 
-def test_an_older_copy_takes_nothing_from_the_newer():
+@pytest.mark.parametrize("pick", [min, max])
+def test_an_older_copy_takes_nothing_from_the_newer(pick):
     shutil.copytree(RUN, "older")
     invoke(prepare_resume(ResumeSettings(run=RUN, trials=3))).close()
-    for folder in RUN, Path("older"), Path("older"), RUN:
+    for folder in RUN, Path("older"):
         mirror_folder(folder)
-    assert sorted(map(len, families()[1].values())) == [2, 3]
+    before = families()[1]
+    # MLflow lists the parents by their start, and those that tie by their random ids.
+    listed_first = pick(before, key=lambda parent: len(before[parent]))
+    with closing(sqlite3.connect("mlflow.db")) as rows, rows:
+        rows.execute(
+            "update runs set start_time = start_time + 1 where run_uuid = ?", [listed_first]
+        )
+    for folder in RUN, Path("older"):
+        mirror_folder(folder)
+    assert families()[1] == before and sorted(map(len, before.values())) == [2, 3]
 
 
 def test_the_experiment_may_be_named_or_numbered(monkeypatch):
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/ada/fronts")
     assert "/Users/ada/fronts" in mirror_folder(RUN)
     client, experiment = Store().open()
-    assert len(client.search_runs([experiment])) == 3 and not client.get_experiment_by_name("tuner")
+    assert len(families()[1]) == 1 and not client.get_experiment_by_name("tuner")
     monkeypatch.delenv("MLFLOW_EXPERIMENT_NAME")
     monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", experiment)
     assert Store().open()[1] == experiment
@@ -128,7 +116,7 @@ def test_the_store_is_in_the_current_folder_whatever_its_name(name, monkeypatch,
     monkeypatch.chdir(name)
     mirror_folder(tmp_path / RUN)
     with closing(sqlite3.connect("mlflow.db")) as rows:
-        assert rows.execute("select count(*) from runs").fetchone() == (3,)
+        assert rows.execute("select count(*) from tags where key = 'status'").fetchone() == (2,)
     assert {path.name for path in tmp_path.iterdir()} == {name, "run", "cache"}
     assert len(list(Path().rglob("errors.txt"))) == 1
 

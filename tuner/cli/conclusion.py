@@ -13,8 +13,8 @@ import typer
 from tuner.cli.output import complain, out, plain_table, say, show, show_json
 from tuner.cli.progress import Progress
 from tuner.errors import SearchError
-from tuner.report import tables
 from tuner.report.tables import figure
+from tuner.report.terminal import TerminalReport
 from tuner.results.budget import count, duration
 from tuner.results.columns import cells, columns
 from tuner.results.importance import Importance
@@ -40,6 +40,10 @@ def _conclude(plan: Plan, run: Finished, as_json: bool) -> None:
     result = run.result
     statuses = Counter(trial.status for trial in result.trials)
     measured = any(trial.points for trial in result.trials)
+    groups, masked = plan.task.group_names, plan.task.split.mask_validation
+    report = (
+        TerminalReport(result, plan.settings.k, groups, masked, out.width) if measured else None
+    )
     if as_json:
         show_json(
             {
@@ -48,12 +52,17 @@ def _conclude(plan: Plan, run: Finished, as_json: bool) -> None:
                 "trials": {name: statuses[name] for name in ("complete", "failed", "stopped")},
                 "objectives": result.goal.objectives,
                 "constraints": [str(each) for each in result.goal.constraints],
+                "confidence": result.goal.confidence,
                 "hypervolume": result.hypervolume(),
                 "test_hypervolume": result.hypervolume("test"),
                 "reference": result.reference,
                 "importances": [each._asdict() for each in run.importances],
                 "baseline": _cells(result, result.baseline) if result.baseline else None,
+                "baselines": [_cells(result, row) for row in result.baselines],
                 "front": [_cells(result, row) for row in result.front],
+                "held_on_test": list(map(report.verdicts.held, result.front)) if report else [],
+                "groups": groups,
+                "shows_no_gap": result.shows_no_gap,
             }
         )
     line = say if as_json else show
@@ -66,19 +75,11 @@ def _conclude(plan: Plan, run: Finished, as_json: bool) -> None:
     reached = {trial.model for trial in result.trials if trial.status != "stopped"}
     if missed := [space.name for space in plan.spaces if space.name not in reached]:
         line(f"Not reached: {', '.join(missed)}. Raise the budget, or name fewer in --models.")
-    if result.front:
-        size = len(result.front)
-        listed = len(tables.thinned(result, tables.SHOWN))
-        some = f", of which {listed} are shown" if size > listed and not as_json else ""
-        line(f"\nThe front, chosen on validation, has {count(size, 'point')}{some}.")
-    elif measured:
-        wanted = " and ".join(map(str, result.goal.constraints))
-        line(f"\nNo point meets {wanted}, so the front is empty. The nearest:")
-    if measured and not as_json:
-        out.print(tables.front_table(result), "")
-        if result.goal.compares_groups:
-            line("By user group. A UMAD under its noise floor cannot be told from chance.")
-            out.print(tables.group_table(result), "")
+    for block in report.blocks(tables=not as_json) if report else ():
+        if isinstance(block, str):
+            line(block)
+        else:
+            out.print(block, "")
     for finding in _findings(result, run.importances):
         line(finding)
     line(f"Run folder: {run.folder}")
@@ -101,7 +102,6 @@ def _conclude(plan: Plan, run: Finished, as_json: bool) -> None:
 
 
 def _cells(result: Result, row: Row) -> dict[str, Any]:
-
     own = cells(row)
     return {name: own[name] for name in columns(result.goal, [row]) if name in own}
 

@@ -4,7 +4,6 @@ import ctypes
 import json
 import math
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -14,21 +13,23 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from tuner.report.text import printable
+
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 _answers: list[str] = []
 
 
 def say(line: str) -> None:
-    err.print(_printable(line), soft_wrap=True)
+    err.print(printable(line), soft_wrap=True)
 
 
 def complain(line: str) -> None:
-    err.print(_printable(line), soft_wrap=True, style="red")
+    err.print(printable(line), soft_wrap=True, style="red")
 
 
 def show(line: str) -> None:
-    out.print(_printable(line), soft_wrap=True)
+    out.print(printable(line), soft_wrap=True)
 
 
 def show_json(content: Mapping[str, Any]) -> None:
@@ -66,11 +67,6 @@ def show_metrics(parts: Mapping[str, Mapping[str, float]]) -> None:
     for name in dict.fromkeys(name for values in parts.values() for name in values):
         table.add_row(name, *(f"{v[name]:.6g}" if name in v else "" for v in parts.values()))
     out.print(table)
-
-
-def _printable(text: str) -> str:
-    """Control characters in a name or an id are shown, not sent to the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
 
 
 def _finite(content: Any) -> Any:

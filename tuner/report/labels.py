@@ -1,13 +1,13 @@
 """What a report calls things, and their colours, on the page and on paper alike."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tuner_metrics import parse_metric
 from tuner_metrics.base import BAND, GROUP
 
-PARTS = {"val": "validation", "test": "test"}
+PARTS = {"val": "validation", "test": "test", "refit": "test after refit"}
 BANDS = {
     f"{BAND}1": "1 (most popular)",
     f"{BAND}2": "2",
@@ -20,7 +20,9 @@ COLOURS = (
     *("#b98c00", "#d65db1", "#7a5238", "#6f9419", "#1d3a7a"),
 )
 SHADES = ("#27496d", "#5b9bd5", "#d9a441", "#7fb89a")  # of bars, which stand for points
+BASELINE_SHADES = ("#d3d8df", "#7d8794", "#c9b8a3", "#4a525e", "#b5a6c9")
 INK, GREY, PALE, GRID = "#1c2430", "#98a1ad", "#d3d8df", "#eceef1"
+ROSE = "#e3a6a6"  # of points that miss a constraint
 LONGEST = 40  # characters of a name in a plot
 _SPELT = {
     **{name: name.upper() for name in ("hr", "mrr", "map", "efd", "epc", "aplt", "aclt", "arp")},
@@ -37,6 +39,10 @@ def title(metric: str, k: int) -> str:
     spec = parse_metric(metric)
     cut = f"@{spec.cutoff or k}" if spec.task == "ranking" else ""
     return _SPELT.get(spec.name, spec.name) + cut
+
+
+def listing(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def axis_title(metric: str, k: int) -> str:

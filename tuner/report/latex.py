@@ -1,12 +1,12 @@
 """A report's tables for a paper. They need the packages booktabs and graphicx."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
-from tuner.report import labels, summary
+from tuner.report import constraints, labels, summary
 from tuner.report.selection import ReportData
 from tuner_metrics import parse_metric
 
-_SIGNS = {True: r"$\geq$", False: r"$\leq$"}
 _ESCAPES = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "#$%&_{}"},
@@ -21,6 +21,7 @@ _ESCAPES = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        **{"≥": r"$\geq$", "≤": r"$\leq$", "×": r"$\times$", "λ": r"$\lambda$"},
         **dict.fromkeys([*map(chr, range(32)), "\x7f"], " "),
     }
 )
@@ -30,27 +31,37 @@ def escape(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def tables(report: ReportData, data_name: str, unmeasured: Sequence[str] = ()) -> dict[str, str]:
+def tables(
+    report: ReportData,
+    data_name: str,
+    unmeasured: Sequence[str] = (),
+    groups: Mapping[str, str] | None = None,
+) -> dict[str, str]:
     """By name, on test where there is one."""
-    part, first = report.parts[-1], report.title(report.goal.objectives[0])
-    found = any(report.fronts.values())
-    subjects = {
-        "front": "Points of the front" if found else "The points nearest to feasible",
-        "models": f"Each model at its best {escape(first)}",
+    found, first = any(report.fronts.values()), report.title(report.goal.objectives[0])
+    # Only the front is refitted, and a refit has no intervals.
+    quoted, tested = report.quoted, report.parts[:2][-1]
+    points = "Points of the front" if found else "The points nearest to feasible"
+    made = {
+        "front": (points, quoted, summary.front_table(report, quoted)),
+        "models": (f"Each model at its best {first}", tested, summary.model_table(report, tested)),
     }
-    limits = [
-        f"{escape(report.title(each.metric))} {_SIGNS[each.at_least]} {each.bound:.4g}"
-        for each in report.goal.constraints
-        if not report.several
-    ]
-    lead = "subject to" if found else "where no point meets"
-    context = f" on {escape(data_name)}" + f", {lead} {' and '.join(limits)}" * bool(limits)
-    context += f". Chosen on validation and measured on {labels.PARTS[part]}."
-    made = {"front": summary.front_table(report, part), "models": summary.model_table(report, part)}
-    captions = {name: subject + context for name, subject in subjects.items()}
-    if unmeasured:
-        captions["models"] += f" No trial finished for {escape(', '.join(unmeasured))}."
-    return {name: _table(report, made[name], captions[name], name) for name in made}
+    if groups:
+        subject = f"{report.title('ndcg')} by user group"
+        made["groups"] = subject, quoted, summary.group_table(report, quoted, groups)
+    if (differences := summary.difference_table(report, tested)).lines:
+        made["baselines"] = "Differences from the baselines, paired by user,", tested, differences
+    context = f" on {data_name}"
+    if report.goal.constraints and not report.several:
+        lead = "subject to" if found else "where no point meets"
+        context += f", {lead} {constraints.all_spelt(report.goal, report.k)}"
+    written = {}
+    for name, (subject, part, table) in made.items():
+        caption = f"{subject}{context}. Chosen on validation and measured on {labels.PARTS[part]}."
+        if name == "models" and unmeasured:
+            caption += f" No trial finished for {', '.join(unmeasured)}."
+        written[name] = _table(report, table, escape(caption), name)
+    return written
 
 
 def _table(report: ReportData, table: summary.Table, caption: str, label: str) -> str:
@@ -58,13 +69,17 @@ def _table(report: ReportData, table: summary.Table, caption: str, label: str) -
         report.title(name): r" $\uparrow$" if parse_metric(name).maximise else r" $\downarrow$"
         for name in report.metrics
     }
-    rows = []
+    rows, first_baseline = [], next(iter(report.baselines), None)
     for line in table.lines:
-        cells = map(_number, line.cells, table.margins)
-        rows += [r"\midrule"] * (line.ref == report.baseline)
-        rows.append(_row([*map(escape, line.names), *cells]))
-    if any(table.margins):
-        caption += r" $\pm$ is half the width of a 95\% bootstrap interval."
+        rows += [r"\midrule"] * (line.ref == first_baseline)
+        rows.append(_row([*map(escape, line.names), *(_number(x.text) for x in line.cells)]))
+        if any(cell.interval for cell in line.cells):
+            below = (
+                f"{{\\scriptsize {_number(x.interval)}}}" * bool(x.interval) for x in line.cells
+            )
+            rows.append(_row([*[""] * len(line.names), *below]))
+    if table.has_intervals:
+        caption += r" Below a value is its 95\% bootstrap interval."
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
         r"\begin{table}",
@@ -84,9 +99,9 @@ def _table(report: ReportData, table: summary.Table, caption: str, label: str) -
     return "\n".join(lines) + "\n"
 
 
-def _number(cell: summary.Cell, room: str) -> str:
-    margin = f"{{\\scriptsize$\\,\\pm${cell.margin or room}}}" if room else ""
-    return cell.text + (margin if cell.margin or not room else f"\\phantom{margin}")
+def _number(text: str) -> str:
+    """Escaped, since a re-ranker's label is among the numbers. A leading hyphen is a minus."""
+    return re.sub(r"(?<!\S)-\{\}(?=\d)", "$-$", escape(text))
 
 
 def _row(cells: Iterable[str]) -> str:

@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from tuner.outputs import write_whole
-from tuner.report import labels, summary
+from tuner.report import constraints, labels, summary
 from tuner.report.selection import PointRef, ReportData
+from tuner.report.verdict import NO_GAP, Verdicts, refit_note
 from tuner.results.budget import count
 from tuner.results.columns import reranking_cells
-from tuner.results.stored import PAGE, StoredRun
+from tuner.results.goal import BEST
+from tuner.results.point import BASELINE, Row
+from tuner.results.stored import PAGE, StoredRun, masks_validation
+from tuner_metrics import parse_metric
 
 HEADLINE = ("ndcg", "aplt", "umad")  # offered as axes even where they were no objective
-SCRIPTS = ("common.js", "front.js", "charts.js", "main.js")
+SCRIPTS = ("common.js", "front.js", "charts.js", "card.js", "finder.js", "main.js")
 
 
 def write_page(stored: StoredRun) -> Path:
@@ -28,8 +33,9 @@ def write_page(stored: StoredRun) -> Path:
 
 
 def report_data(runs: Mapping[str, StoredRun]) -> ReportData:
-    k = next(iter(runs.values())).record["settings"]["k"]
-    return ReportData({name: stored.result for name, stored in runs.items()}, k)
+    record = next(iter(runs.values())).record
+    results = {name: stored.result for name, stored in runs.items()}
+    return ReportData(results, record["settings"]["k"], masks_validation(record))
 
 
 def render(runs: Mapping[str, StoredRun], report: ReportData) -> str:
@@ -38,8 +44,12 @@ def render(runs: Mapping[str, StoredRun], report: ReportData) -> str:
         name: {part: table(report, part) for part in report.parts}
         for name, table in (("front", summary.front_table), ("models", summary.model_table))
     }
+    groups = labels.groups((stored.record for stored in runs.values()), report.measured)
+    verdicts = {
+        run: Verdicts(r, report.k, groups, report.masked) for run, r in report.results.items()
+    }
     numbers = _numbered(
-        report, (line.ref for each in tables.values() for line in each["val"].lines)
+        report, (line.ref for each in tables.values() for line in each["val"].lines), verdicts
     )
     templates = Environment(
         loader=PackageLoader("tuner.report", "assets"),
@@ -53,6 +63,10 @@ def render(runs: Mapping[str, StoredRun], report: ReportData) -> str:
         data_name=first.record["data"]["name"],
         part_names=labels.PARTS,
         count=count,
+        spelt=lambda goal: constraints.all_spelt(goal, report.k),
+        no_gap=NO_GAP,
+        refit_note=refit_note(report.quoted),
+        held={run: [verdicts[run].held(x) for x in r.front] for run, r in report.results.items()},
         tables=tables,
         numbers=numbers,
         outcomes={part: summary.outcomes(report, part) for part in report.parts},
@@ -65,14 +79,18 @@ def render(runs: Mapping[str, StoredRun], report: ReportData) -> str:
         corrections={name: stored.corrections for name, stored in runs.items()},
         searches={name: summary.search(stored) for name, stored in runs.items()},
         ranges={name: summary.ranges(stored) for name, stored in runs.items()},
-        payload=payload(runs, report, numbers),
+        payload=payload(runs, report, numbers, groups, verdicts),
         style=(assets / "page.css").read_text("utf-8"),
         scripts=[get_plotlyjs(), *((assets / name).read_text("utf-8") for name in SCRIPTS)],
     )
 
 
 def payload(
-    runs: Mapping[str, StoredRun], report: ReportData, numbers: Mapping[PointRef, int]
+    runs: Mapping[str, StoredRun],
+    report: ReportData,
+    numbers: Mapping[PointRef, int],
+    groups: Mapping[str, str],
+    verdicts: Mapping[str, Verdicts],
 ) -> dict[str, Any]:
     """All else refers to a point by its number, which is its place in `points`."""
     first = next(iter(runs.values()))
@@ -80,7 +98,7 @@ def payload(
     known = {report.title(name) for name in report.metrics}
     extra = {report.title(name): name for name in offered if name in report.measured}
     metrics = report.metrics + [name for title, name in extra.items() if title not in known]
-    groups = labels.groups((stored.record for stored in runs.values()), report.measured)
+    background = set(report.others) - set(report.listed)
     bands = {key: name for key, name in labels.BANDS.items() if key in report.measured}
     keys = [*metrics, *groups, *bands]
     trials = {key: at for at, key in enumerate(dict.fromkeys((s.run, s.trial) for s in numbers))}
@@ -95,7 +113,14 @@ def payload(
         "metrics": [_metric(name, report) for name in metrics],
         "groups": list(groups.items()),
         "bands": list(bands.items()),
-        "constraints": [vars(each) for each in report.goal.constraints],
+        "accuracy": report.goal.accuracy,
+        "limits": {
+            part: [
+                [limit.key, _rounded(limit.value), constraints.spelt(limit.constraint, report.k)]
+                for limit in report.limits(part)
+            ]
+            for part in report.parts
+        },
         "several": report.several,
         "runs": [
             {
@@ -104,6 +129,11 @@ def payload(
                 "folder": _argument(stored.path),
                 "colour": report.colour_of_run(name),
                 "progress": report.progress.get(name, []),
+                "front": numbered(report.fronts[name]),
+                "references": [
+                    ["most accurate" if key == BEST else key, numbers[PointRef.of(name, row)]]
+                    for key, row in verdicts[name].references.items()
+                ],
             }
             for name, stored in runs.items()
         ],
@@ -113,11 +143,14 @@ def payload(
                 "number": trial.number,
                 "model": trial.model,
                 "settings": _spelt(trial.params),
+                "given": trial.number < BASELINE,
             }
             for run, trial in trials
         ],
         "points": [
-            {"trial": trials[ref.run, ref.trial]} | _point(ref, report, keys, metrics)
+            {"trial": trials[ref.run, ref.trial]}
+            | _point(ref, report, keys, [*metrics, *groups])
+            | ({} if ref in background else _words(ref, report, verdicts[ref.run]))
             for ref in numbers
         ],
         "series": [
@@ -133,35 +166,40 @@ def payload(
         ],
         "others": numbered(report.others),
         "listed": numbered(report.listed),
-        "baseline": numbers[report.baseline] if report.baseline else None,
-        "baselineName": report.baseline_name,
+        "baselines": [[numbers[ref], name] for ref, name in report.baselines.items()],
         "compared": [[numbers[ref], name, colour] for ref, name, colour in report.compared],
         "colours": {
             "ink": labels.INK,
             "grey": labels.GREY,
             "pale": labels.PALE,
             "grid": labels.GRID,
+            "rose": labels.ROSE,
         },
     }
 
 
-def _numbered(report: ReportData, tabled: Iterable[PointRef]) -> dict[PointRef, int]:
+def _numbered(
+    report: ReportData, tabled: Iterable[PointRef], verdicts: Mapping[str, Verdicts]
+) -> dict[PointRef, int]:
     refs = [*tabled, *report.others]
+    for run, own in verdicts.items():
+        refs += [PointRef.of(run, row) for row in own.references.values()]
     for each in report.series:
         refs += each.front + [ref for line in each.lines.values() for ref in line]
     return {ref: number for number, ref in enumerate(dict.fromkeys(refs))}
 
 
-def _metric(name: str, report: ReportData) -> dict[str, str]:
+def _metric(name: str, report: ReportData) -> dict[str, Any]:
     return {
         "name": name,
         "title": report.title(name),
         "axis": labels.axis_title(name, report.k),
+        "sign": parse_metric(name).sign,
     }
 
 
 def _point(
-    ref: PointRef, report: ReportData, keys: list[str], metrics: list[str]
+    ref: PointRef, report: ReportData, keys: list[str], bounded: list[str]
 ) -> dict[str, Any]:
     point = ref.point
     used = {"epoch": point.epoch} | reranking_cells(point)
@@ -174,13 +212,31 @@ def _point(
         found[part] = [_rounded(values.get(key)) for key in keys]
     if point.facts:
         found["facts"] = _spelt(point.facts)
-    if point.bounds:
-        kept = (key for key in point.bounds if key.split("_", 2)[2] in metrics)
-        found["bounds"] = {key: _rounded(point.bounds[key]) for key in kept}
-    goal = report.results[ref.run].goal
-    if missed := [str(each) for each in goal.missed(point) if each.measured in point.val]:
-        found["misses"] = missed
+    if bounds := _bounds(ref, report.parts, bounded, report.results[ref.run].systems):
+        found["bounds"] = bounds
+    if missed := report.missed(ref):
+        found["misses"] = [constraints.spelt(each, report.k) for each in missed]
     return found
+
+
+def _bounds(
+    ref: PointRef, parts: list[str], keys: list[str], systems: Iterable[Row]
+) -> dict[str, list[float | None]]:
+    """The ends of each interval, under a name such as test_ndcg or test_ndcg_vs_today."""
+    paired = [f"{key}_vs_{system.trial.model}" for system in systems for key in keys]
+    return {
+        f"{part}_{key}": list(map(_rounded, ends))
+        for part, key in product(parts if ref.point.bounds else (), [*keys, *paired])
+        if (ends := ref.interval(part, key))
+    }
+
+
+def _words(ref: PointRef, report: ReportData, verdicts: Verdicts) -> dict[str, Any]:
+    row = ref.row
+    words: dict[str, Any] = {"groups": {x: verdicts.on_groups(row, x) for x in report.parts}}
+    if ref.trial.number > BASELINE and (said := verdicts.on_test(row)):
+        words |= {"held": verdicts.held(row), "onTest": said}
+    return words
 
 
 def _spelt(settings: Mapping[str, Any]) -> list[tuple[str, str]]:

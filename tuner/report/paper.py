@@ -13,13 +13,16 @@ from matplotlib.ticker import PercentFormatter
 from tuner.report import labels, latex, summary
 from tuner.report.plots import canvas, encoded, fronts, literal
 from tuner.report.selection import ReportData
+from tuner.report.thesis import lambda_figure
 from tuner.results.stored import StoredRun
 
-PLOTS = ("front-val", "front-test", "hypervolume", "groups", "exposure", "importances")
+PLOTS = (
+    *(f"front-{part}" for part in labels.PARTS),
+    *("hypervolume", "groups", "exposure", "importances", "lambda"),
+)
 FILES = (
     *(f"{name}.{kind}" for name in PLOTS for kind in ("png", "pdf")),
-    "front.tex",
-    "models.tex",
+    *(f"{name}.tex" for name in ("front", "models", "groups", "baselines")),
 )
 SIZE = (5.6, 3.4)  # inches
 
@@ -30,7 +33,9 @@ def paper_files(runs: Mapping[str, StoredRun], report: ReportData) -> Iterator[t
         return
     first = next(iter(runs.values()))
     unmeasured = summary.unmeasured(runs.values())
-    for name, text in latex.tables(report, first.record["data"]["name"], unmeasured).items():
+    groups = labels.groups((stored.record for stored in runs.values()), report.measured)
+    tables = latex.tables(report, first.record["data"]["name"], unmeasured, groups)
+    for name, text in tables.items():
         yield f"{name}.tex", text.encode(errors="replace")
     for name, figure in _figures(list(runs.values()), report):
         yield f"{name}.png", encoded(figure, "png", dpi=250)
@@ -46,10 +51,15 @@ def _figures(runs: Sequence[StoredRun], report: ReportData) -> Iterator[tuple[st
         yield f"front-{part}", fronts(report, part, scale=0.8)
     if report.progress:
         yield "hypervolume", _progress(report)
-    part = report.parts[-1]
+    part = report.quoted
     if groups := labels.groups((stored.record for stored in runs), report.measured):
         figure, axes = _bars(report, part, groups)
         axes.set(xlabel="User group", ylabel=f"{report.title('ndcg')} on {labels.PARTS[part]}")
+        for limit in report.limits(part):
+            if limit.key in groups:
+                place = list(groups).index(limit.key)
+                ends = place - 0.45, place + 0.45
+                axes.hlines(limit.value, *ends, colors=labels.INK, linestyles="--", linewidth=0.8)
         yield "groups", figure
     if labels.BANDS.keys() <= report.measured:
         figure, axes = _bars(report, part, labels.BANDS)
@@ -59,6 +69,8 @@ def _figures(runs: Sequence[StoredRun], report: ReportData) -> Iterator[tuple[st
         yield "exposure", figure
     if not report.several and (shares := summary.influence(runs[0])):
         yield "importances", _importances(report, shares)
+    if not report.several and (study := lambda_figure(runs[0])):
+        yield "lambda", study
 
 
 def _progress(report: ReportData) -> Figure:

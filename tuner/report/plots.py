@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, cycle
 from textwrap import fill
 from typing import Any
 
@@ -12,14 +12,17 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from tuner.report import labels
+from tuner.report import constraints, fonts, labels
 from tuner.report.selection import PointRef, ReportData, Series
 from tuner.results.budget import count
 from tuner.results.result import Result
 
 MARKERS = "osD^vPX"
 DASHES = ("--", ":")
-STAR: dict[str, Any] = {"color": labels.INK, "marker": "*", "markersize": 11}
+# Tuner's own baseline is the first, a star.
+BASELINE_MARKERS = (("*", 11), ("p", 8), ("<", 8), (">", 8), ("h", 8), ("d", 8))
+INFEASIBLE: dict[str, Any] = {"color": labels.ROSE, "marker": "x"}
+LIMIT: dict[str, Any] = {"color": labels.GREY, "linestyle": "--", "linewidth": 0.8}
 PANELS = {1: (1, 1, 7.5, 4.8), 2: (1, 1, 7.5, 5.2), 3: (1, 3, 13.0, 4.6), 4: (2, 3, 13.0, 8.2)}
 
 
@@ -36,9 +39,9 @@ def front_figure(result: Result, data_name: str, k: int) -> Figure:
     )
     title = f"{labels.short(data_name)}, validation: {found}, from {trials}"
     if result.goal.constraints:
-        title += "\n" + fill(f"subject to {', '.join(map(str, result.goal.constraints))}", 80)
+        title += "\n" + fill(f"subject to {constraints.all_spelt(result.goal, k)}", 80)
     figure.suptitle(literal(title), fontsize=11)
-    return figure
+    return fonts.add_fallbacks(figure)
 
 
 def fronts(report: ReportData, part: str, scale: float = 1.0) -> Figure:
@@ -74,13 +77,13 @@ def canvas(
 
 def encoded(figure: Figure, kind: str, dpi: float | None = None) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format=kind, dpi=dpi or figure.dpi)
+    fonts.add_fallbacks(figure).savefig(image, format=kind, dpi=dpi or figure.dpi)
     return image.getvalue()
 
 
 def literal(text: str) -> str:
     """Matplotlib reads what lies between dollar signs as a formula."""
-    return text.replace("$", r"\$")
+    return fonts.legible(text).replace("$", r"\$")
 
 
 def _legend(figure: Figure, report: ReportData) -> None:
@@ -89,10 +92,13 @@ def _legend(figure: Figure, report: ReportData) -> None:
         for each in report.series
         if len(report.goal.objectives) > 1  # else the rows have the names
     ]
-    if report.others:
+    feasible, infeasible = _split(report, report.others)
+    if feasible:
         entries.append(("Other points", {"color": labels.PALE, "marker": ".", "ls": ""}))
-    if report.baseline:
-        entries.append((report.baseline_name.replace(" (", "\n("), STAR | {"ls": ""}))
+    if infeasible:
+        entries.append(("Misses a\nconstraint", INFEASIBLE | {"markersize": 4, "ls": ""}))
+    for ref, style in _baselines(report).items():
+        entries.append((report.baselines[ref].replace(" (", "\n("), style | {"ls": ""}))
     if entries:
         handles = [Line2D([], [], **style) for _, style in entries]
         names = [literal(name) for name, _ in entries]
@@ -108,12 +114,25 @@ def _style(report: ReportData, series: Series) -> dict[str, Any]:
     return {"color": colour, "marker": MARKERS[place % len(MARKERS)]}
 
 
+def _baselines(report: ReportData) -> dict[PointRef, dict[str, Any]]:
+    return {
+        ref: {"color": labels.INK, "marker": marker, "markersize": size}
+        for ref, (marker, size) in zip(report.baselines, cycle(BASELINE_MARKERS))
+    }
+
+
+def _split(report: ReportData, refs: Sequence[PointRef]) -> tuple[list[PointRef], list[PointRef]]:
+    """The feasible, and the others."""
+    infeasible = report.infeasible
+    return [x for x in refs if x not in infeasible], [x for x in refs if x in infeasible]
+
+
 def _values(refs: Sequence[PointRef], part: str, name: str) -> np.ndarray:
     return np.array([ref.values(part).get(name, np.nan) for ref in refs], dtype=float)
 
 
 def _whiskers(refs: Sequence[PointRef], part: str, name: str) -> np.ndarray:
-    """[2, refs]: the ends of each interval, which need not hold the value itself."""
+    """[2, refs]: the ends of each interval."""
     ends = [ref.interval(part, name) or (np.nan, np.nan) for ref in refs]
     return np.array(ends, dtype=float).reshape(-1, 2).T
 
@@ -122,7 +141,9 @@ def _pair(axes: Axes, report: ReportData, part: str, x: str, y: str) -> None:
     def at(refs: Sequence[PointRef]) -> tuple[np.ndarray, np.ndarray]:
         return _values(refs, part, x), _values(refs, part, y)
 
-    axes.scatter(*at(report.others), s=7, color=labels.PALE, linewidths=0)
+    feasible, infeasible = _split(report, report.others)
+    axes.scatter(*at(feasible), s=7, color=labels.PALE, linewidths=0)
+    axes.scatter(*at(infeasible), s=9, linewidths=0.6, **INFEASIBLE)
     for series in reversed(report.series):
         style = _style(report, series)
         width, alpha = (1.2, 0.85) if series.front else (0.8, 0.55)
@@ -133,17 +154,16 @@ def _pair(axes: Axes, report: ReportData, part: str, x: str, y: str) -> None:
             axes.hlines(at(listed)[1], *_whiskers(listed, part, x), **faint)
         if series.front:
             axes.scatter(*at(series.front), s=26, edgecolors="white", lw=0.4, zorder=3, **style)
-    for each in report.goal.constraints:
-        if each.metric in (x, y):
-            draw = axes.axvline if each.metric == x else axes.axhline
-            draw(each.bound, color=labels.GREY, linestyle="--", linewidth=0.8)
-    if report.baseline:
-        (across,), (up,) = at([report.baseline])
+    for limit in report.limits(part):
+        if limit.key in (x, y):
+            (axes.axvline if limit.key == x else axes.axhline)(limit.value, **LIMIT)
+    for ref, style in _baselines(report).items():
+        (across,), (up,) = at([ref])
         if np.isnan(across) != np.isnan(up):  # it has no sparsity, so it is a level
             draw, level = (axes.axhline, up) if np.isnan(across) else (axes.axvline, across)
-            draw(level, linestyle=":", clip_on=False, **STAR)
+            draw(level, linestyle=":", clip_on=False, **style)
         else:
-            axes.plot(across, up, zorder=4, **STAR)
+            axes.plot(across, up, zorder=4, **style)
 
 
 def _rows(axes: Axes, report: ReportData, part: str) -> None:
@@ -151,9 +171,9 @@ def _rows(axes: Axes, report: ReportData, part: str) -> None:
     (name,) = report.goal.objectives
     for place, series in enumerate(report.series):
         others = [ref for ref in report.others if report.name_of(ref) == series.name]
-        axes.scatter(
-            _values(others, part, name), [place] * len(others), s=26, color=labels.PALE, lw=0
-        )
+        looks: list[dict[str, Any]] = [{"color": labels.PALE, "lw": 0}, INFEASIBLE | {"lw": 0.8}]
+        for refs, look in zip(_split(report, others), looks, strict=True):
+            axes.scatter(_values(refs, part, name), [place] * len(refs), s=26, **look)
         best, style = series.lines[name,], _style(report, series)
         row = [place] * len(best)
         axes.scatter(
@@ -161,8 +181,12 @@ def _rows(axes: Axes, report: ReportData, part: str) -> None:
         )
         lows, highs = _whiskers(best, part, name)
         axes.hlines(row, lows, highs, colors=style["color"], alpha=0.5)
-    if report.baseline and name in report.baseline.values(part):
-        axes.axvline(report.baseline.values(part)[name], linestyle=":", clip_on=False, **STAR)
+    for limit in report.limits(part):
+        if limit.key == name:
+            axes.axvline(limit.value, **LIMIT)
+    for ref, style in _baselines(report).items():
+        if name in ref.values(part):
+            axes.axvline(ref.values(part)[name], linestyle=":", clip_on=False, **style)
     names = [literal(labels.short(series.name)) for series in report.series]
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.3, -0.7)

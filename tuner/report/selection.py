@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuner.report import labels
+from tuner.report import constraints, labels, values
 from tuner.report.tables import SHOWN, listed
 from tuner.results.front import matrix
-from tuner.results.point import Point, Row, Trial
+from tuner.results.goal import Constraint
+from tuner.results.point import BASELINE, Point, Row, Trial
 from tuner.results.result import Result
 from tuner_metrics import pareto, parse_metric
 from tuner_models import MODELS
@@ -40,12 +41,15 @@ class PointRef(NamedTuple):
     def point(self) -> Point:
         return self.trial.points[self.place]
 
-    def values(self, part: str) -> dict[str, float]:
-        return getattr(self.point, part)
+    @property
+    def row(self) -> Row:
+        return Row(self.trial, self.point)
 
-    def interval(self, part: str, metric: str) -> tuple[float, float] | None:
-        low, high = (self.point.bounds.get(f"{end}_{part}_{metric}") for end in ("low", "high"))
-        return None if low is None or high is None else (low, high)
+    def values(self, part: str) -> dict[str, float]:
+        return values.values(self.row, part)
+
+    def interval(self, part: str, key: str) -> tuple[float, float] | None:
+        return values.interval(self.point, part, key)
 
 
 @dataclass(frozen=True)
@@ -61,16 +65,20 @@ class Series:
 
 
 class ReportData:
-    """One run, or several by name. The first run's objectives are the axes."""
+    """One run, or several by name. The first run's objectives are the axes.
 
-    def __init__(self, results: Mapping[str, Result], k: int) -> None:
+    `masked` says whether they mask validation at test.
+    """
+
+    def __init__(self, results: Mapping[str, Result], k: int, masked: bool = False) -> None:
+        if masked:
+            results = {run: values.with_systems_as_refits(r) for run, r in results.items()}
+        self.masked = masked
         self.results, self.k, self.several = results, k, len(results) > 1
         self.goal = next(iter(results.values())).goal
         self.fronts = {
             run: [PointRef.of(run, row) for row in r.front] for run, r in results.items()
         }
-        baselines = (PointRef.of(run, r.baseline) for run, r in results.items() if r.baseline)
-        self.baseline = max(baselines, key=lambda ref: len(ref.point.val), default=None)
         self._refs = refs = [
             PointRef(run, trial, place)
             for run, result in results.items()
@@ -98,13 +106,49 @@ class ReportData:
 
     @cached_property
     def parts(self) -> list[str]:
-        """An empty test part still has the figures of the fit, such as its seconds."""
-        tested = any(
-            parse_metric(name).task != "fit" and name in ref.point.test
-            for ref in self._refs[:1]
-            for name in self.goal.metrics
-        )
-        return ["val", "test"] if tested else ["val"]
+        return max(map(values.parts, self.results.values()), key=len)
+
+    @property
+    def quoted(self) -> str:
+        return values.quoted(self.parts, (ref.point for ref in self.listed), self.masked)
+
+    @cached_property
+    def baselines(self) -> dict[PointRef, str]:
+        """By name, each once. Two runs may give one name to different lists."""
+        found: dict[tuple[str, float | None], PointRef] = {}
+        for run, result in self.results.items():
+            for row in result.baselines:
+                given = row.trial.number < BASELINE
+                key, ref = (
+                    (row.trial.model, given and row.point.val.get("ndcg")),
+                    PointRef.of(run, row),
+                )
+                found[key] = max(found.get(key, ref), ref, key=_detail)
+        uses = Counter(name for name, _ in found)
+        return {
+            ref: f"Baseline ({name}{f', {labels.short(ref.run)}' * (uses[name] > 1)})"
+            for (name, _), ref in found.items()
+        }
+
+    def limits(self, part: str) -> list[constraints.Limit]:
+        """Those of the first run's constraints."""
+        first = next(iter(self.results.values()))
+        return list(constraints.limits(self.goal, values.references(first), part))
+
+    def missed(self, ref: PointRef) -> list[Constraint]:
+        """On validation. A baseline may lack a constrained metric, such as sparsity."""
+        missed = self.results[ref.run].goal.missed(ref.point)
+        return [each for each in missed if each.measured in ref.point.val]
+
+    @cached_property
+    def infeasible(self) -> set[PointRef]:
+        """Among the `others`."""
+        return set(filter(self.missed, self.others))
+
+    def best(self, run: str, metric: str) -> PointRef:
+        """The point of a run's front that is best in one metric."""
+        sign = parse_metric(metric).sign
+        return max(self.fronts[run], key=lambda ref: sign * ref.point.val[metric])
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -173,27 +217,23 @@ class ReportData:
         """Points to measure others against, by name: a front's ends, or each run's best."""
         found: dict[PointRef, str] = {}
         for run, front in self.fronts.items():
-            ends = self.merit(front).argmax(axis=0) if front else ()
-            for name, end in zip(self.goal.objectives, ends, strict=False):
+            for name in self.goal.objectives if front else ():
                 label = f"{labels.short(run)}: best" if self.several else "Best"
-                found.setdefault(front[end], f"{label} {self.title(name)}")
+                found.setdefault(self.best(run, name), f"{label} {self.title(name)}")
                 if self.several:
                     break
         return found
 
     @cached_property
     def compared(self) -> list[tuple[PointRef, str, str]]:
-        """The landmarks and the baseline, each with its name and its colour in a bar chart."""
+        """The landmarks and the baselines, each with its name and its colour in a bar chart."""
         colours = {each.name: each.colour for each in self.series}
         bars = [
             (ref, name, colours[ref.run] if self.several else shade)
             for (ref, name), shade in zip(self.landmarks.items(), cycle(labels.SHADES))
         ]
-        return [*bars, (self.baseline, self.baseline_name, labels.PALE)] if self.baseline else bars
-
-    @property
-    def baseline_name(self) -> str:
-        return f"Baseline ({self.baseline.trial.model})" if self.baseline else ""
+        named = zip(self.baselines.items(), cycle(labels.BASELINE_SHADES))
+        return [*bars, *((ref, name, shade) for (ref, name), shade in named)]
 
     @cached_property
     def reference(self) -> tuple[float, ...]:
@@ -241,6 +281,10 @@ class ReportData:
             kept = np.linspace(0, len(line) - 1, min(len(line), MOST_ON_A_LINE)).round()
             lines[tuple(names[at] for at in columns)] = [line[at] for at in along[kept.astype(int)]]
         return lines
+
+
+def _detail(ref: PointRef) -> int:
+    return len(ref.point.val) + len(ref.point.refit)
 
 
 def _one_to_a_cell(values: np.ndarray, most: int) -> np.ndarray:

@@ -3,12 +3,15 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import product
 from pathlib import PurePath
 from typing import NamedTuple
 
 from tuner.data.options import DataOptions
+from tuner.report import constraints, labels
 from tuner.report.selection import PointRef, ReportData
-from tuner.report.tables import figure, reranking_label
+from tuner.report.tables import figure, reranking_label, span
+from tuner.report.values import difference
 from tuner.results.budget import Budget, count, duration
 from tuner.results.front import hypervolume
 from tuner.results.point import Trial
@@ -16,6 +19,7 @@ from tuner.results.space import spell
 from tuner.results.stored import StoredRun, masks_validation, spaces_of
 from tuner_metrics import parse_metric
 
+FACTS = {"lam": "λ", "edges": "Edges"}  # of a fit, which are the subject of a study of sparsity
 MOST_CAUSES = 20
 TRACEBACK = 4000  # characters, from its end
 _SPLIT_NOTE = r"Split \((.*?)\): "
@@ -25,7 +29,7 @@ _HELD_OUT = {"random": " at random", "time": " by time", "global-time": " at one
 
 class Cell(NamedTuple):
     text: str
-    margin: str = ""  # half the width of its 95% interval
+    interval: str = ""
 
 
 class Line(NamedTuple):
@@ -40,10 +44,8 @@ class Table(NamedTuple):
     lines: list[Line]
 
     @property
-    def margins(self) -> list[str]:
-        """One of each column's margins. A cell with none leaves room for it, so digits align."""
-        columns = zip(*(line.cells for line in self.lines), strict=True)
-        return [max(cell.margin for cell in column) for column in columns]
+    def has_intervals(self) -> bool:
+        return any(cell.interval for line in self.lines for cell in line.cells)
 
 
 class Failure(NamedTuple):
@@ -59,10 +61,34 @@ class Failure(NamedTuple):
 
 def front_table(report: ReportData, part: str) -> Table:
     rows = {
-        ref: [str(ref.trial.number), str(ref.point.epoch or ""), reranking_label(ref.point)]
+        ref: [
+            str(ref.trial.number),
+            str(ref.point.epoch or ""),
+            reranking_label(ref.point),
+            *(labels.setting(ref.point.facts.get(key, "")) for key in FACTS),
+        ]
         for ref in report.listed
     }
-    return _table(report, part, ["Trial", "Epoch", "Strength"], rows)
+    return _table(report, part, ["Trial", "Epoch", "Strength", *FACTS.values()], rows)
+
+
+def group_table(report: ReportData, part: str, groups: Mapping[str, str]) -> Table:
+    rows = {ref: [str(ref.trial.number), reranking_label(ref.point)] for ref in report.listed}
+    return _table(report, part, ["Trial", "Strength"], rows, groups)
+
+
+def difference_table(report: ReportData, part: str) -> Table:
+    """Each listed point less each system that its run was given with `--baseline`."""
+    lines = []
+    for run, result in report.results.items():
+        for system, ref in product(result.systems, (x for x in report.listed if x.run == run)):
+            changes = (difference(ref.row, system, part, name) for name in report.metrics)
+            cells = [Cell(str(ref.trial.number)), Cell(reranking_label(ref.point))]
+            cells += [Cell(figure(change, "+"), span(ends, "+")) for change, ends in changes]
+            names = [run] * report.several + [system.trial.model, ref.trial.model]
+            lines.append(Line(ref, names, cells))
+    titles = ["Trial", "Strength", *map(report.title, report.metrics)]
+    return Table(["Run"] * report.several + ["Against", "Model"], titles, lines)
 
 
 def model_table(report: ReportData, part: str) -> Table:
@@ -76,34 +102,32 @@ def model_table(report: ReportData, part: str) -> Table:
         volume = hypervolume(goal, (ref.point for ref in own), part, report.reference)
         rows[own[0]] = [f"{trials[key]:,}", f"{on_front[key]:,}", f"{volume:#.4g}"]
     titles = ["Trials", "On the front", "Hypervolume"]
-    return _table(report, part, titles if len(goal.objectives) > 1 else titles[:1], rows)
+    # Only the run's front is refitted, which leaves gaps in a model's own.
+    kept = 1 if len(goal.objectives) == 1 else 2 if part == "refit" else 3
+    return _table(report, part, titles[:kept], rows)
 
 
 def _table(
-    report: ReportData, part: str, titles: list[str], rows: Mapping[PointRef, list[str]]
+    report: ReportData,
+    part: str,
+    titles: list[str],
+    rows: Mapping[PointRef, list[str]],
+    keys: Mapping[str, str] | None = None,
 ) -> Table:
     """Columns that say nothing, such as the epochs of closed forms, are left out."""
+    measured = keys or {name: report.title(name) for name in report.metrics}
     kept = [at for at in range(len(titles)) if any(r[at] not in ("", "0") for r in rows.values())]
-    lines = [
-        Line(
-            ref,
-            [ref.run] * report.several + [ref.trial.model],
-            [*(Cell(row[at]) for at in kept), *_measured(report, ref, part)],
-        )
-        for ref, row in rows.items()
-    ]
-    if base := report.baseline:
-        cells = [*(Cell("") for _ in kept), *_measured(report, base, part)]
-        lines.append(Line(base, [""] * report.several + [report.baseline_name], cells))
-    titles = [*(titles[at] for at in kept), *map(report.title, report.metrics)]
-    return Table(["Run"] * report.several + ["Model"], titles, lines)
 
+    def line(ref: PointRef, run: str, name: str, row: list[str]) -> Line:
+        own = ref.values(part)
+        cells = [Cell(row[at]) for at in kept]
+        cells += [Cell(figure(own.get(key)), span(ref.interval(part, key))) for key in measured]
+        return Line(ref, [run] * report.several + [name], cells)
 
-def _measured(report: ReportData, ref: PointRef, part: str) -> Iterable[Cell]:
-    for name in report.metrics:
-        ends = ref.interval(part, name)
-        margin = figure((ends[1] - ends[0]) / 2) if ends else ""
-        yield Cell(figure(ref.values(part).get(name)), margin)
+    lines = [line(ref, ref.run, ref.trial.model, row) for ref, row in rows.items()]
+    lines += [line(ref, "", name, [""] * len(titles)) for ref, name in report.baselines.items()]
+    shown = [*(titles[at] for at in kept), *measured.values()]
+    return Table(["Run"] * report.several + ["Model"], shown, lines)
 
 
 def outcomes(report: ReportData, part: str) -> dict[str, dict[str, str]]:
@@ -116,13 +140,12 @@ def outcomes(report: ReportData, part: str) -> dict[str, dict[str, str]]:
             "Search time": duration(round(spent, 1)),
             "Points on the front": f"{len(result.front):,}",
         }
-        for name, column in zip(
-            report.goal.objectives, report.merit(report.fronts[run]).T, strict=True
-        ):
-            if len(column):
-                best = report.fronts[run][column.argmax()].values(part).get(name)
-                found[run][f"Best {report.title(name)}"] = figure(best)
-        if report.several and run in report.progress and len(report.goal.objectives) > 1:
+        for name in report.goal.objectives if result.front else ():
+            title = report.title(name)
+            label = f"Best {title}" if part == "val" else f"{title} of validation's best"
+            found[run][label] = figure(report.best(run, name).values(part).get(name))
+        compared = report.several and run in report.progress and part != "refit"
+        if compared and len(report.goal.objectives) > 1:
             points = (ref.point for ref in report.fronts[run])
             volume = hypervolume(report.goal, points, part, report.reference)
             found[run]["Hypervolume"] = f"{volume:#.4g}"
@@ -197,7 +220,7 @@ def search(stored: StoredRun) -> dict[str, str]:
     statuses = Counter(trial.status for trial in result.trials)
     return {
         "Objectives": ", ".join(result.goal.objectives),
-        "Constraints": ", ".join(map(str, result.goal.constraints)) or "none",
+        "Constraints": constraints.all_spelt(result.goal, record["settings"]["k"]) or "none",
         "Models": ", ".join(record["models"]),
         "Sampler": record["settings"]["sampler"],
         "Budget": str(Budget(record["budget"]["trials"], record["budget"]["seconds"])),

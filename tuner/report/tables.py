@@ -1,27 +1,14 @@
-"""The front as a table for the terminal."""
-
-from collections.abc import Iterable
+"""What every table of the front shares: which points it lists, and how it prints them."""
 
 import numpy as np
-from rich import box
-from rich.table import Table
-from rich.text import Text
 
 from tuner.results.columns import reranking_cells
 from tuner.results.front import matrix
-from tuner.results.point import BASELINE, PLAIN, Point, Row, Trial
+from tuner.results.point import PLAIN, Point, Row
 from tuner.results.result import Result
-from tuner_metrics import parse_metric
-from tuner_metrics.base import GROUP
 from tuner_models import RERANKERS
 
-SHOWN = 12  # rows of the front in the terminal
-GROUPS_SHOWN = 5
-
-
-def shown(result: Result) -> list[Row]:
-    """The terminal's rows: a dozen points at most, then the baseline."""
-    return [*listed(result, SHOWN), *([result.baseline] if result.baseline else [])]
+SHOWN = 12  # rows of the front in a table
 
 
 def listed(result: Result, most: int) -> list[Row]:
@@ -29,54 +16,13 @@ def listed(result: Result, most: int) -> list[Row]:
     return thinned(result, most) if result.front else result.nearest(5)
 
 
-def front_table(result: Result) -> Table:
-    metrics = result.goal.metrics
-    # Test values are shown only while the table still fits 80 columns.
-    tested = [name for name in metrics if parse_metric(name).task != "fit"][
-        : max(0, 5 - len(metrics))
-    ]
-    titles = [f"val\n{name}" for name in metrics] + [f"test\n{name}" for name in tested]
-    table = _table("model", "epoch", "strength", *titles)
-    for trial, point in shown(result):
-        values = [point.val.get(name) for name in metrics] + [point.test.get(n) for n in tested]
-        _add(
-            table,
-            trial,
-            Text(trial.model),
-            str(point.epoch or ""),
-            Text(reranking_label(point)),
-            values=values,
-        )
-    return table
-
-
-def group_table(result: Result) -> Table:
-    """The same points on test, by group: a gap can close merely by serving the best group worse."""
-    rows = shown(result)
-    part = "test" if "umad" in rows[0].point.test else "val"
-    groups = [name for name in getattr(rows[0].point, part) if name.startswith(GROUP)]
-    groups = groups if len(groups) <= GROUPS_SHOWN else []
-    titles = [f"ndcg\ngroup {name.removeprefix(GROUP)}" for name in groups]
-    floors = [f"noise_{part}_umad"] if "umad" in result.goal.named else []
-    floor = ["noise\nfloor"] * len(floors)
-    table = _table("strength", f"{part}\numad", *floor, "worst\nndcg", *titles)
-    for trial, point in rows:
-        found = getattr(point, part) | point.bounds
-        values = map(found.get, ["umad", *floors, "worst_ndcg", *groups])
-        _add(table, trial, Text(reranking_label(point)), values=values)
-    return table
-
-
-def _table(*titles: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for title in "trial", *titles:
-        table.add_column(title, justify="left" if title == "model" else "right", overflow="fold")
-    return table
-
-
-def _add(table: Table, trial: Trial, *labels: Text | str, values: Iterable[float | None]) -> None:
-    number, style = ("baseline", "dim") if trial.number == BASELINE else (str(trial.number), None)
-    table.add_row(number, *labels, *map(figure, values), style=style)
+def useful(result: Result) -> list[Row]:
+    """The front without the points that are less accurate than the baseline, unless all are."""
+    goal, rows = result.goal, list(result.front)
+    if not (result.baseline and goal.accuracy in result.baseline.point.val):
+        return rows
+    floor = goal.accuracy_of(result.baseline.point)
+    return [row for row in rows if goal.accuracy_of(row.point) >= floor] or rows
 
 
 def reranking_label(point: Point) -> str:
@@ -90,11 +36,7 @@ def reranking_label(point: Point) -> str:
 
 def thinned(result: Result, most: int) -> list[Row]:
     """Each objective's best point, then whichever lies farthest from those already chosen."""
-    rows = list(result.front)
-    if len(rows) > most and result.goal.compares_groups and result.baseline:
-        # Lists with no hits are perfectly fair, and would crowd out the useful points.
-        floor = result.baseline.point.val.get("ndcg", 0)
-        rows = [row for row in rows if row.point.val["ndcg"] >= floor] or rows
+    rows = useful(result)
     if len(rows) <= most:
         return rows
     values = matrix(result.goal, (row.point for row in rows))
@@ -106,7 +48,13 @@ def thinned(result: Result, most: int) -> list[Row]:
     return [rows[index] for index in sorted(chosen)]
 
 
-def figure(value: float | None) -> str:
+def figure(value: float | None, sign: str = "") -> str:
     if value is None:
         return ""
-    return f"{value:.4f}" if abs(value) < 10 else f"{value:,.1f}"
+    digits = 4 if abs(value) < 10 else 0 if float(value).is_integer() else 1
+    return f"{value:{sign},.{digits}f}"
+
+
+def span(ends: tuple[float, float] | None, sign: str = "") -> str:
+    """An interval by its ends, since it need not be symmetric."""
+    return " to ".join(figure(end, sign) for end in ends or ())

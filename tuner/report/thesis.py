@@ -27,9 +27,17 @@ COLOURS = {"precision": "tab:blue", "covariance": "tab:orange"}
 
 def plot_lambda(stored: StoredRun) -> list[Path]:
     """Draw lambda.png in the run's folder. Nothing is drawn without a λ above zero."""
+    if not (figure := lambda_figure(stored)):
+        return []
+    with whole(path := stored.path / "lambda.png") as part:
+        figure.savefig(part)
+    return [path]
+
+
+def lambda_figure(stored: StoredRun) -> Figure | None:
     trials = trials_of(cells(row) for row in stored.result.rows() if row.trial.model == "vnn")
     if not trials:
-        return []
+        return None
     figure = Figure((10, 7), dpi=130, layout="constrained")
     figure.suptitle("vnn against λ: one mark for each trial, at its best epoch on validation")
     accuracy = RMSE if "val_rmse" in trials[0] else NDCG
@@ -50,9 +58,7 @@ def plot_lambda(stored: StoredRun) -> list[Path]:
         axis.set_minor_formatter(NullFormatter())
     panels[0, 0].xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     figure.legend(*panels[1, 1].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    with whole(path := stored.path / "lambda.png") as part:
-        figure.savefig(part)
-    return [path]
+    return figure
 
 
 def trials_of(points: Iterable[Cells]) -> list[Cells]:

@@ -1,19 +1,20 @@
-"""A search as MLflow runs: a parent with the front, and a child for each trial."""
+"""A search as MLflow runs: a parent, a child for each trial, and one for the front."""
 
-import re
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.entities import Metric, Run, RunTag
 
 from tuner.results.budget import Budget
 from tuner.results.columns import reported, reranking_cells
 from tuner.results.front import point_to_observe
 from tuner.results.point import Trial
 from tuner.results.result import Result
+from tuner.tracking import entities
+from tuner.tracking.description import DESCRIPTION, describe
+from tuner.tracking.front import FRONT, FrontRuns
 
 STATUS = {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
 
@@ -40,6 +41,8 @@ class Tracker:
         self._on_front: set[int] = set()
         self._steps_sent: set[int] = set()
         self._trials_sent = 0
+        self._front = FrontRuns(client, experiment)
+        self._described = False
 
     def send_trials(self, result: Result) -> Iterable[None]:
         """Yields after each trial, so that the caller can tell slow progress from none."""
@@ -62,28 +65,43 @@ class Tracker:
         ]
         if snapshots:
             metrics = [
-                Metric("hypervolume", m.hypervolume, _ms(m.time), step) for step, m in snapshots
+                Metric("hypervolume", m.hypervolume, entities.ms(m.time), step)
+                for step, m in snapshots
             ]
             counts = {"front_points": len(result.front), "trials": len(result.trials)}
-            self._client.log_batch(self._parent, metrics + _metrics(counts, len(result.history)))
+            self._client.log_batch(
+                self._parent, metrics + entities.metrics(counts, len(result.history))
+            )
             self._steps_sent |= {step for step, _ in snapshots}
+
+    def send_front(self, result: Result) -> Iterable[None]:
+        """After `send_trials`, and yielding as it does."""
+        if not any(result.rows()):
+            return
+        yield from self._front.send(result, self._parent, self._started)
+        if not self._described:  # the user may have edited it since
+            runs = self._experiment, self._parent, self._front.run
+            describe(self._client, *runs, self._folder.name, result.goal)
+            self._described = True
 
     def send_files(self, result: Result, files: Iterable[Path]) -> None:
         # A parameter cannot change, so the budget, which can be raised, is a tag.
         settings = {key: each for key, each in self._record["settings"].items() if each is not None}
         settings["models"] = list(self._record["models"])
         later = {"rules", "trials", "time", "retrain", *self._fixed}
-        params = [param for param in _params(settings) if param.key not in later]
+        params = [param for param in entities.params(settings) if param.key not in later]
         baseline = result.baseline.point.val if result.baseline else {}
         shown = {f"baseline_val_{n}": baseline[n] for n in result.goal.named if n in baseline}
-        self._client.log_batch(self._parent, _metrics(shown, 0), params)
+        self._client.log_batch(self._parent, entities.metrics(shown, 0), params)
         for path in files:
             self._client.log_artifact(self._parent, str(path))
 
     def finish(self, result: Result) -> None:
         tags = [RunTag("stopped_because", result.reason)] if result.reason else []
         tested = {"test_hypervolume": result.hypervolume("test")}
-        self._client.log_batch(self._parent, _metrics(tested, len(result.history)), tags=tags)
+        self._client.log_batch(
+            self._parent, entities.metrics(tested, len(result.history)), tags=tags
+        )
         status = "complete" if result.having("complete") else "failed"
         self._client.set_terminated(
             self._parent, STATUS["stopped" if result.interrupted else status]
@@ -100,27 +118,28 @@ class Tracker:
         if not key.isalnum():  # it is about to become part of a query
             raise ValueError(f"the run's key {key!r} is not as a search wrote it")
         ended = {(str(trial.number), _end(trial)) for trial in result.trials}
-        for parent in self._runs(f"tags.run_key = '{key}'"):
-            children = list(self._runs(f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'"))
-            finished = (each for each in children if each.info.status in ("FINISHED", "FAILED"))
+        own = []
+        for parent in entities.runs(self._client, self._experiment, f"tags.run_key = '{key}'"):
+            children = entities.children_of(self._client, self._experiment, parent.info.run_id)
+            finished = {
+                (each.data.params["trial"], each.info.end_time)
+                for each in children
+                if each.info.status in ("FINISHED", "FAILED") and "trial" in each.data.params
+            }
             # A parent with trials that this folder lacks is another copy's, and is left to it.
-            if all(
-                (each.data.params.get("trial"), each.info.end_time) in ended for each in finished
-            ):
-                self._reopen(parent.info.run_id, children, tags)
-                break
+            if finished <= ended:
+                here = parent.data.tags.get("run_folder") == tags["run_folder"]
+                own.append(((len(finished), here), parent, children))
+        if own:  # an older copy's parent is among them, with fewer of the trials
+            _, parent, children = max(own, key=lambda each: each[0])
+            self._reopen(parent.info.run_id, children, tags)
+            self._described = DESCRIPTION in parent.data.tags
         else:
             name = self._folder.name
-            parent = self._client.create_run(self._experiment, _ms(self._started), tags, name)
+            parent = self._client.create_run(
+                self._experiment, entities.ms(self._started), tags, name
+            )
         self._parent, self._fixed = parent.info.run_id, set(parent.data.params)
-
-    def _runs(self, query: str) -> Iterator[Run]:
-        token = None
-        while True:
-            page = self._client.search_runs([self._experiment], query, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
 
     def _reopen(self, parent: str, children: list[Run], tags: Mapping[str, str]) -> None:
         self._client.update_run(parent, "RUNNING")
@@ -128,7 +147,9 @@ class Tracker:
         history = self._client.get_metric_history(parent, "hypervolume")
         self._steps_sent = {each.step for each in history}
         for child in children:
-            if child.info.status == "RUNNING":  # a crash left it half sent
+            if FRONT in child.data.tags:
+                self._front.reopen(child)
+            elif child.info.status == "RUNNING":  # a crash left it half sent
                 self._client.set_terminated(child.info.run_id, "KILLED")
                 self._client.delete_run(child.info.run_id)
             elif "trial" in child.data.params:
@@ -151,7 +172,7 @@ class Tracker:
         if trial.number not in self._children:
             self._children[trial.number] = self._client.create_run(
                 self._experiment,
-                _ms(trial.started),
+                entities.ms(trial.started),
                 {"mlflow.parentRunId": self._parent},
                 f"{trial.number}-{trial.model}",
             ).info.run_id
@@ -162,7 +183,7 @@ class Tracker:
         self._client.log_batch(
             run,
             _curves(trial, result),
-            _params({"model": trial.model, "trial": trial.number, **trial.params}),
+            entities.params({"model": trial.model, "trial": trial.number, **trial.params}),
             [RunTag(*tag) for tag in tags.items()],
         )
         self._client.set_terminated(run, STATUS[trial.status], _end(trial))
@@ -178,8 +199,8 @@ def _curves(trial: Trial, result: Result) -> list[Metric]:
     for point in trial.points:
         if not point.reranked:
             val, test = (reported(result.goal, part) for part in (point.val, point.test))
-            values = _named("val", val) | _named("test", test) | point.facts
-            metrics += _metrics(values, point.epoch)
+            values = entities.named("val", val) | entities.named("test", test) | point.facts
+            metrics += entities.metrics(values, point.epoch)
     epoch = point_to_observe(result.goal, (), trial.points).epoch
     sweep = [
         p
@@ -187,29 +208,9 @@ def _curves(trial: Trial, result: Result) -> list[Metric]:
         if p.epoch == epoch and set(reranking_cells(p)) <= {"strength", "flat"}
     ]
     for step, point in enumerate(sweep if len(sweep) > 1 else []):
-        values = _named("rerank/val", {name: point.val[name] for name in result.goal.named})
-        metrics += _metrics(values | {"rerank/strength": point.strength}, step)
+        values = entities.named("rerank/val", {name: point.val[name] for name in result.goal.named})
+        metrics += entities.metrics(values | {"rerank/strength": point.strength}, step)
     return metrics
-
-
-def _named(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
-    return {f"{prefix}_{name}": value for name, value in values.items()}
-
-
-def _metrics(values: Mapping[str, float], step: int) -> list[Metric]:
-    return [Metric(_key(name), value, _ms(time.time()), step) for name, value in values.items()]
-
-
-def _params(values: Mapping[str, Any]) -> list[Param]:
-    return [
-        Param(_key(name), ", ".join(map(str, value)) if isinstance(value, list) else str(value))
-        for name, value in values.items()
-        if value != []
-    ]
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[^\w./ -]", "_", name.replace("@", "_at_"))
 
 
 def _flag(value: bool) -> str:
@@ -217,8 +218,4 @@ def _flag(value: bool) -> str:
 
 
 def _end(trial: Trial) -> int:
-    return _ms(trial.started + trial.seconds)
-
-
-def _ms(seconds: float) -> int:
-    return int(seconds * 1000)
+    return entities.ms(trial.started + trial.seconds)

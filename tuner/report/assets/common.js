@@ -6,17 +6,19 @@ const report = JSON.parse(byId("payload").textContent);
 const { ink, grey, pale, grid } = report.colours;
 const metrics = new Map(report.metrics.map((metric) => [metric.name, metric]));
 const onFront = new Set(report.series.flatMap((series) => series.front));
-const state = { part: "val", chosen: report.listed[0] };
+const baselines = new Map(report.baselines);
+// `limits` holds the finder's thresholds by metric, and `within` its percentage of the best accuracy.
+const state = { part: "val", chosen: report.listed[0], limits: {}, within: null };
 
 const trialOf = (id) => report.trials[report.points[id].trial];
 const valueOf = (id, key, part = state.part) => report.points[id][part][report.keys.indexOf(key)];
-const boundOf = (id, kind, name, part = state.part) =>
-  report.points[id].bounds?.[`${kind}_${part}_${name}`] ?? null;
+const intervalOf = (id, key, part = state.part) => report.points[id].bounds?.[`${part}_${key}`] ?? null;
+const narrow = matchMedia("(max-width: 860px), (pointer: coarse)");
 
-function figure(value) {
+function figure(value, signDisplay = "auto") {
   if (value === null) return "–";
-  const digits = Math.abs(value) < 10 ? 4 : 1;
-  return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  const digits = Math.abs(value) < 10 ? 4 : Number.isInteger(value) ? 0 : 1;
+  return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay });
 }
 
 // Strings among the children become text nodes, so no name is ever read as HTML.
@@ -28,6 +30,10 @@ function element(tag, className, ...children) {
 
 // Plotly reads tags and entities in any label.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+// For a legend, which cuts a long name off.
+const wrapped = (text) => (text.match(/.{1,30}(?=\s|$)|.{1,30}/gu) ?? []).map((line) => plain(line.trim())).join("<br>");
+const legendName = (name) => (narrow.matches ? wrapped(name) : plain(name));
 
 const axis = (title, more = {}) => ({
   title: { text: plain(title), standoff: 10 },
@@ -51,6 +57,7 @@ function plot(id, traces, layout) {
     legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
     hoverlabel: { bgcolor: "white", bordercolor: pale, font: { color: ink }, namelength: -1 },
     hovermode: "closest",
+    dragmode: narrow.matches ? false : "zoom", // on a phone, a drag must scroll the page
   };
   const config = {
     responsive: true,
@@ -62,55 +69,4 @@ function plot(id, traces, layout) {
     modeBarButtons: [["zoomIn2d", "zoomOut2d", "resetViews"].slice(layout.scene ? 2 : 0)],
   };
   return Plotly.react(id, traces, { ...calm, ...layout }, config);
-}
-
-// A line breaks between flags, never within one.
-function exportCommand(id) {
-  const { run, number } = trialOf(id);
-  const { place } = report.points[id];
-  const out = number < 0 ? "model-baseline" : `model-${number}-${place}`;
-  const flags = [`--trial ${number}`, `--point ${place}`, `--out ${out}`];
-  const whole = flags.flatMap((flag) => [" ", element("span", "", flag)]);
-  return element("code", "", `tuner export ${report.runs[run].folder}`, ...whole);
-}
-
-// A point's values, settings and command; `fully` adds its intervals.
-function describe(id, fully) {
-  const point = report.points[id];
-  const trial = trialOf(id);
-  const parts = Object.keys(report.parts);
-  const standing =
-    id === report.baseline ? "the baseline"
-    : onFront.has(id) ? "on the front"
-    : point.misses ? `misses ${point.misses.join(" and ")}`
-    : "not on the front";
-  const where = [
-    report.several && report.runs[trial.run].name,
-    trial.number >= 0 && `trial ${trial.number}`,
-    standing,
-  ];
-  const cell = (name, part) => {
-    const [low, high] = ["low", "high"].map((end) => boundOf(id, end, name, part));
-    const interval = fully && low !== null && element("small", "", `${figure(low)} to ${figure(high)}`);
-    return element("td", "number", figure(valueOf(id, name, part)), interval);
-  };
-  const rows = report.metrics.map(({ name, title }) =>
-    element("tr", "", element("td", "", title), ...parts.map((part) => cell(name, part))),
-  );
-  const titles = parts.map((part) => element("th", "number", report.parts[part]));
-  // What a fit found, such as the λ it used, replaces what it was given.
-  const settings = new Map([...point.used, ...trial.settings, ...(point.facts ?? [])]);
-  const spelt = [...settings].map(([key, text]) => element("span", "", `${key} `, element("b", "", text)));
-  const noise = report.metrics.flatMap(({ name, title }) => {
-    const floor = fully ? boundOf(id, "noise", name) : null;
-    return floor === null ? [] : element("p", "", `${title} under ${figure(floor)} could be chance alone.`);
-  });
-  return [
-    element("h3", "", trial.model),
-    element("p", "", where.filter(Boolean).join(" · ")),
-    element("table", "", element("tr", "", element("th", ""), ...titles), ...rows),
-    ...noise,
-    element("p", "settings", ...spelt),
-    exportCommand(id),
-  ];
 }

@@ -3,13 +3,15 @@
 
 const ROWS = ""; // in place of a metric: a row for each model or run
 const SYMBOLS = ["circle", "square", "diamond", "cross"]; // those that 3-D has too
+const BASELINE_SYMBOLS = ["star", "pentagon", "triangle-left", "triangle-right", "hexagon", "diamond-tall"];
+const SOLID_BASELINE_SYMBOLS = ["diamond", "square", "circle", "diamond-open", "square-open"];
 const rowNames = report.series.map((series) => series.name);
 
 function coordinate(id, key) {
   if (key !== ROWS) return valueOf(id, key);
   const trial = trialOf(id);
   const row = rowNames.indexOf(report.several ? report.runs[trial.run].name : trial.model);
-  return id === report.baseline || row < 0 ? null : row;
+  return trial.number < 0 || row < 0 ? null : row;
 }
 
 const shownAxes = () => (state.view === "3" ? ["x", "y", "z"] : ["x", "y"]);
@@ -28,8 +30,8 @@ function whiskers(ids, colour) {
   const trace = marks([], { mode: "lines", line: { color: colour, width: 1.3 }, opacity: 0.5, hoverinfo });
   for (const id of ids) {
     for (const along of shownAxes()) {
-      const ends = ["low", "high"].map((end) => boundOf(id, end, state[along]));
-      if (ends.includes(null)) continue;
+      const ends = intervalOf(id, state[along]);
+      if (!ends) continue;
       trace.customdata.push(id, id, id);
       for (const key of shownAxes()) {
         const middle = coordinate(id, state[key]);
@@ -40,7 +42,7 @@ function whiskers(ids, colour) {
   return trace;
 }
 
-function seriesTraces(series, place) {
+function seriesTraces(series, place, found) {
   const { colour, front, lines } = series;
   const symbol = SYMBOLS[place % SYMBOLS.length];
   const pair = lines.find(([names]) => names.includes(state.x) && names.includes(state.y));
@@ -52,13 +54,16 @@ function seriesTraces(series, place) {
     opacity: front.length || !onFront.size ? 0.8 : 0.5,
   });
   const size = state.y === ROWS ? 12 : onFront.size > 150 ? 7 : 9;
-  const best = marks(front, { marker: { size, color: colour, symbol, line: { color: "white", width: 1 } } });
+  // Points that miss the finder's thresholds are faint. In 3-D only a colour can say so.
+  const color = front.map((id) => (found.has(id) ? colour : `${colour}40`));
+  const marker = { size, color: found.size < onFront.size && front.length ? color : colour, symbol };
+  const best = marks(front, { marker: { ...marker, line: { color: "white", width: 1 } } });
   // Whiskers on every point of a long front would hide it.
   const measured = front.filter((id) => id === state.chosen || report.listed.includes(id));
   const spread = whiskers(state.intervals ? measured : [], colour);
   Object.assign(front.length ? best : own, { showlegend: state.y !== ROWS, legendrank: place });
   const tucked = series.minor && state.y !== ROWS && trialOf(state.chosen).model !== series.name;
-  const shared = { name: plain(series.label), legendgroup: `series ${place}`, visible: tucked ? "legendonly" : true };
+  const shared = { name: legendName(series.label), legendgroup: `series ${place}`, visible: tucked ? "legendonly" : true };
   return [own, spread, best].map((trace) => ({ ...trace, ...shared }));
 }
 
@@ -75,15 +80,20 @@ function levels() {
   for (const [key, other] of [["x", "y"], ["y", "x"]]) {
     const level = (value, text, dash) => {
       shapes.push(across(key, value, dash));
-      const at = { [key]: value, [other]: Number(key === "x"), [`${other}ref`]: "paper" };
-      annotations.push({ ...at, text: plain(text), showarrow: false, xanchor: "left", yanchor: "bottom" });
+      // A long label lies along its line, and lines take turns at the two ends.
+      const end = annotations.length % 2;
+      const at = { [key]: value, [other]: end, [`${other}ref`]: "paper" };
+      const anchors =
+        key === "x" ? { textangle: -90, xanchor: "left", yanchor: end ? "top" : "bottom" }
+        : { xanchor: end ? "right" : "left", yanchor: "bottom" };
+      annotations.push({ ...at, ...anchors, text: plain(text), showarrow: false, font: { size: 11 }, bgcolor: "#ffffffcc" });
     };
-    for (const { metric, at_least, bound } of report.constraints.filter((each) => each.metric === state[key])) {
-      level(bound, `${metrics.get(metric).title} ${at_least ? "≥" : "≤"} ${Number(bound.toPrecision(4))}`, "dash");
+    for (const [metric, value, text] of report.limits[state.part]) {
+      if (metric === state[key] && value !== null) level(value, text, "dash");
     }
-    if (report.baseline !== null && coordinate(report.baseline, state[other]) === null) {
-      const value = coordinate(report.baseline, state[key]);
-      if (value !== null) level(value, report.baselineName, "dot");
+    for (const [id, name] of baselines) {
+      const value = coordinate(id, state[key]);
+      if (value !== null && coordinate(id, state[other]) === null) level(value, name, "dot");
     }
   }
   return { shapes, annotations };
@@ -91,21 +101,24 @@ function levels() {
 
 function drawFront() {
   const solid = state.view === "3";
-  const layers = report.series.map(seriesTraces).reverse();
+  const found = new Set(matching());
+  const layers = report.series.map((series, place) => seriesTraces(series, place, found)).reverse();
+  const background = (missing, name, marker) => {
+    const ids = report.others.filter((id) => Boolean(report.points[id].misses) === missing);
+    return marks(ids, { name, showlegend: missing || state.y !== ROWS, legendrank: 1001, marker });
+  };
+  const size = state.y === ROWS ? 7 : 4;
   const traces = [
-    marks(report.others, {
-      name: "Other points",
-      showlegend: state.y !== ROWS,
-      legendrank: 1001,
-      marker: { size: state.y === ROWS ? 7 : 4, color: pale },
-    }),
+    background(false, "Other points", { size, color: pale }),
+    background(true, "Misses a constraint", { size: solid ? 2 : size + 1, color: report.colours.rose, symbol: "x" }),
     // All lines, then all whiskers, then the front on top.
     ...[0, 1, 2].flatMap((layer) => layers.map((each) => each[layer])),
   ];
-  if (report.baseline !== null) {
-    const marker = { size: 13, color: ink, symbol: solid ? "diamond" : "star" };
-    const showlegend = shownAxes().every((key) => coordinate(report.baseline, state[key]) !== null);
-    traces.push(marks([report.baseline], { name: plain(report.baselineName), showlegend, marker }));
+  const symbols = solid ? SOLID_BASELINE_SYMBOLS : BASELINE_SYMBOLS;
+  for (const [place, [id, name]] of report.baselines.entries()) {
+    const marker = { size: 13, color: ink, symbol: symbols[place % symbols.length] };
+    const showlegend = shownAxes().every((key) => coordinate(id, state[key]) !== null);
+    traces.push(marks([id], { name: legendName(name), showlegend, marker }));
   }
   const ring = { size: 19, color: ink, symbol: "circle-open", line: { width: 1.5 } };
   traces.push(marks([state.chosen], { marker: ring, hoverinfo: "skip" }));

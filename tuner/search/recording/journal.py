@@ -12,6 +12,7 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
+from tuner.report.study import name_metrics
 from tuner.results.distributions import distributions
 from tuner.results.journal import (
     STUDY,
@@ -53,6 +54,8 @@ class Journal:
         check_nothing_is_lost(path, len(self.past))
         self._id = self._storage.get_study_id_from_name(STUDY)
         self._check_identity()
+        if self._study.metric_names is None:
+            name_metrics(self._study, plan.goal.objectives)
 
     def begin(self, trial: Trial, proposal: Proposal) -> None:
         """Record a new trial as running."""

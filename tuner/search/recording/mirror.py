@@ -39,6 +39,7 @@ def mirror_folder(path: Path) -> str:
 
             tracker = Tracker(*store.open(), path, run.record, started)
             list(tracker.send_trials(result))
+            list(tracker.send_front(result))
             tracker.send_files(result, files)
             tracker.finish(result)
         except Exception as error:
@@ -116,7 +117,9 @@ class Mirror:
             return
         for _ in tracker.send_trials(result):
             self._progress = time.monotonic()
-        if files is not None:
+        if files is not None:  # so that the points in MLflow are those of front.csv
+            for _ in tracker.send_front(result):
+                self._progress = time.monotonic()
             tracker.send_files(result, files)
         if result.reason:
             tracker.finish(result)
