@@ -181,7 +181,7 @@ def test_a_constrained_run_has_its_limit_its_baselines_and_its_infeasible_points
     assert page.evaluate("document.getElementById('front').layout.shapes[0].y0") == 0.405
     assert page.evaluate(f"{TRACES}.find((trace) => trace.name == 'Baseline (today)').y") == [0.45]
     page.locator("tr:visible", has_text="Baseline (today)").first.click()
-    expect(page.locator("#chosen")).to_contain_text("no model to export")
+    expect(page.locator("#chosen")).to_contain_text("cannot be exported")
     expect(page.locator("#copy")).to_be_hidden()
 
 

@@ -100,6 +100,19 @@ def test_many_metrics_lose_no_column_and_wrap_no_name(tmp_path):
     assert "0.0123" not in text and "less accurate than popularity: 1 point." in text
 
 
+def test_a_run_by_time_shows_its_weighting_and_keeps_its_second_baselines_refit(tmp_path):
+    values = {"ndcg": 0.5, "aplt": 0.5}
+    only = replace(point(values), weighting={"trend_power": 0.75}, refit=values)
+    run = stored(tmp_path, [trial(0, "ease", [only])])
+    low = replace(point({"ndcg": 0.1, "aplt": 0.1}), refit={"ndcg": 0.1234})
+    own = [
+        trial(-1, "trending", [point({"ndcg": 0.2, "aplt": 0.1})]),
+        trial(-2, "popularity", [low]),
+    ]
+    text = printed(replace(run, result=run.result.with_baselines(own)), masked=True)
+    assert "trend_" in text and "0.75" in text and "0.1234" in text and "paired" not in text
+
+
 def test_a_label_stays_text(tmp_path):
     text = printed(fair_run(tmp_path, groups=("[bold]x\x1b[2J", ODD[:9])))
     assert r"[bold]x\x1b[2J" in text and "\x1b" not in text

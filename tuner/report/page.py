@@ -14,6 +14,7 @@ from plotly.offline import get_plotlyjs
 from tuner.outputs import write_whole
 from tuner.report import constraints, labels, summary
 from tuner.report.selection import PointRef, ReportData
+from tuner.report.values import given_systems, is_given
 from tuner.report.verdict import NO_GAP, Verdicts, refit_note
 from tuner.results.budget import count
 from tuner.results.columns import reranking_cells
@@ -65,6 +66,7 @@ def render(runs: Mapping[str, StoredRun], report: ReportData) -> str:
         count=count,
         spelt=lambda goal: constraints.all_spelt(goal, report.k),
         no_gap=NO_GAP,
+        paired=any(map(given_systems, report.results.values())),
         refit_note=refit_note(report.quoted),
         held={run: [verdicts[run].held(x) for x in r.front] for run, r in report.results.items()},
         tables=tables,
@@ -143,7 +145,8 @@ def payload(
                 "number": trial.number,
                 "model": trial.model,
                 "settings": _spelt(trial.params),
-                "given": trial.number < BASELINE,
+                "given": is_given(trial),
+                "exportable": trial.number >= BASELINE,
             }
             for run, trial in trials
         ],
@@ -210,8 +213,8 @@ def _point(
     for part in report.parts:
         values = ref.values(part)
         found[part] = [_rounded(values.get(key)) for key in keys]
-    if point.facts:
-        found["facts"] = _spelt(point.facts)
+    if facts := point.facts | point.weighting:
+        found["facts"] = _spelt(facts)
     if bounds := _bounds(ref, report.parts, bounded, report.results[ref.run].systems):
         found["bounds"] = bounds
     if missed := report.missed(ref):

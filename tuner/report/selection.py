@@ -15,7 +15,7 @@ from tuner.report import constraints, labels, values
 from tuner.report.tables import SHOWN, listed
 from tuner.results.front import matrix
 from tuner.results.goal import Constraint
-from tuner.results.point import BASELINE, Point, Row, Trial
+from tuner.results.point import Point, Row, Trial
 from tuner.results.result import Result
 from tuner_metrics import pareto, parse_metric
 from tuner_models import MODELS
@@ -118,7 +118,7 @@ class ReportData:
         found: dict[tuple[str, float | None], PointRef] = {}
         for run, result in self.results.items():
             for row in result.baselines:
-                given = row.trial.number < BASELINE
+                given = values.is_given(row.trial)
                 key, ref = (
                     (row.trial.model, given and row.point.val.get("ndcg")),
                     PointRef.of(run, row),

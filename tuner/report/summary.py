@@ -11,7 +11,7 @@ from tuner.data.options import DataOptions
 from tuner.report import constraints, labels
 from tuner.report.selection import PointRef, ReportData
 from tuner.report.tables import figure, reranking_label, span
-from tuner.report.values import difference
+from tuner.report.values import difference, given_systems
 from tuner.results.budget import Budget, count, duration
 from tuner.results.front import hypervolume
 from tuner.results.point import Trial
@@ -60,16 +60,17 @@ class Failure(NamedTuple):
 
 
 def front_table(report: ReportData, part: str) -> Table:
+    own = FACTS | {key: key for ref in report.listed for key in ref.point.weighting}
     rows = {
         ref: [
             str(ref.trial.number),
             str(ref.point.epoch or ""),
             reranking_label(ref.point),
-            *(labels.setting(ref.point.facts.get(key, "")) for key in FACTS),
+            *(labels.setting((ref.point.facts | ref.point.weighting).get(key, "")) for key in own),
         ]
         for ref in report.listed
     }
-    return _table(report, part, ["Trial", "Epoch", "Strength", *FACTS.values()], rows)
+    return _table(report, part, ["Trial", "Epoch", "Strength", *own.values()], rows)
 
 
 def group_table(report: ReportData, part: str, groups: Mapping[str, str]) -> Table:
@@ -81,7 +82,9 @@ def difference_table(report: ReportData, part: str) -> Table:
     """Each listed point less each system that its run was given with `--baseline`."""
     lines = []
     for run, result in report.results.items():
-        for system, ref in product(result.systems, (x for x in report.listed if x.run == run)):
+        for system, ref in product(
+            given_systems(result), (x for x in report.listed if x.run == run)
+        ):
             changes = (difference(ref.row, system, part, name) for name in report.metrics)
             cells = [Cell(str(ref.trial.number)), Cell(reranking_label(ref.point))]
             cells += [Cell(figure(change, "+"), span(ends, "+")) for change, ends in changes]

@@ -13,7 +13,14 @@ from rich.text import Text
 from tuner.report import constraints, labels
 from tuner.report.tables import SHOWN, figure, listed, reranking_label, span, useful
 from tuner.report.text import printable
-from tuner.report.values import difference, parts, quoted, values, with_systems_as_refits
+from tuner.report.values import (
+    difference,
+    given_systems,
+    parts,
+    quoted,
+    values,
+    with_systems_as_refits,
+)
 from tuner.report.verdict import NO_GAP, Verdicts, refit_note
 from tuner.results.budget import count
 from tuner.results.goal import BEST
@@ -88,6 +95,9 @@ class TerminalReport:
         ]
         trials = Column("trial", [str(row.trial.number) if row else "baseline" for row in ours])
         models = Column("model", [labels.short(row.trial.model) for row in rows], True)
+        for key in dict.fromkeys(key for row in rows for key in row.point.weighting):
+            cells = [labels.setting(row.point.weighting.get(key, "")) for row in rows]
+            settings.append(Column(key.replace("_", "_\n", 1), cells))
         blocks = [settings]
         for part in self._parts:
             own = [x for x in names if part == "val" or parse_metric(x).task != "fit"]
@@ -112,7 +122,7 @@ class TerminalReport:
 
     def _against_systems(self) -> Iterator[str | Table]:
         part = self._parts[:2][-1]  # a refit has no intervals
-        for system in self._result.systems:
+        for system in given_systems(self._result):
             yield (
                 f"\nDifference from {system.trial.model} on {labels.PARTS[part]}, "
                 "with its paired 95% interval:"

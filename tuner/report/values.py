@@ -3,12 +3,22 @@
 from collections.abc import Iterable
 
 from tuner.results.goal import BEST
-from tuner.results.point import BASELINE, Point, Row
+from tuner.results.point import BASELINE, Point, Row, Trial
 from tuner.results.result import Result
 from tuner_metrics import parse_metric
+from tuner_models import MODELS
 
 Interval = tuple[float, float]
 ROUNDING = 1e-6
+
+
+def is_given(trial: Trial) -> bool:
+    """Whether it is a system of `--baseline`, and not one of tuner's own baselines."""
+    return trial.number < BASELINE and trial.model not in MODELS
+
+
+def given_systems(result: Result) -> list[Row]:
+    return [row for row in result.systems if is_given(row.trial)]
 
 
 def with_systems_as_refits(result: Result) -> Result:
@@ -18,7 +28,9 @@ def with_systems_as_refits(result: Result) -> Result:
     """
     if not any(row.point.refit for row in result.front):
         return result
-    return result.with_refits({str(x.trial.number): {"0": x.point.test} for x in result.systems})
+    return result.with_refits(
+        {str(x.trial.number): {"0": x.point.test} for x in given_systems(result)}
+    )
 
 
 def values(row: Row, part: str) -> dict[str, float]:
@@ -39,7 +51,7 @@ def difference(row: Row, other: Row, part: str, key: str) -> tuple[float | None,
     ours, theirs = values(row, part).get(key), values(other, part).get(key)
     if ours is None or theirs is None:
         return None, None
-    given = other.trial.number < BASELINE
+    given = is_given(other.trial)
     paired = interval(row.point, part, f"{key}_vs_{other.trial.model}") if given else None
     return ours - theirs, paired
 

@@ -59,7 +59,7 @@ class FrontRuns:
             values |= entities.named(prefix, reported(result.goal, part))
         own = {"model": trial.model, "trial": trial.number, "point": row.place}
         own |= {"epoch": point.epoch, "reranker": point.reranker} | reranking_cells(point)
-        settings = trial.params | point.facts | own
+        settings = trial.params | point.facts | point.weighting | own
         name = f"{trial.number}-{trial.model} point {row.place}"
         content = json.dumps([values, settings], sort_keys=True, default=str)
         return FinishedRun(

@@ -49,7 +49,7 @@ function describe(id, fully) {
     element("table", "", element("tr", "", element("th", ""), ...titles), ...rows),
     fully && onGroups && element("p", "", onGroups),
     element("p", "settings", ...spelt),
-    trial.given ? element("p", "", "These lists were given with --baseline, so there is no model to export.") : exportCommand(id),
+    trial.exportable ? exportCommand(id) : element("p", "", "This baseline cannot be exported."),
   ].filter(Boolean);
 }
 

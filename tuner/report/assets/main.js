@@ -16,7 +16,7 @@ function redraw() {
   byId("z").parentElement.hidden = state.view !== "3";
   byId("chosen").replaceChildren(...describe(state.chosen, true));
   byId("copy").textContent = "Copy the command";
-  byId("copy").hidden = trialOf(state.chosen).given;
+  byId("copy").hidden = !trialOf(state.chosen).exportable;
   drawGains();
   drawShares();
   return drawFront();
