@@ -71,7 +71,7 @@ class _GpuProcess:
         self._used = True
 
 
-class _GpuProcesses:
+class _Registry:
     """Owns the GPUs' processes, so that they outlive any one worker and end with the driver."""
 
     def __init__(self, payload: Payload, device: str) -> None:
@@ -97,7 +97,9 @@ class _GpuProcesses:
 def start_gpu_processes(payload: Payload) -> Any:
     """On the driver: what workers need to reach their GPU."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    gpus = ray.remote(_GpuProcesses).options(num_cpus=0, scheduling_strategy=here)
+    gpus = ray.remote(_Registry).options(
+        num_cpus=0, max_restarts=-1, max_task_retries=-1, scheduling_strategy=here
+    )
     return gpus.remote(payload, DEVICE)
 
 
