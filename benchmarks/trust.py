@@ -56,17 +56,18 @@ def splits(data: Path, **flags: object) -> None:
 def gap(data: Path | None, **flags: object) -> None:
     given = {"data": data, "resplit": True} if data else planted(Path(), 200_000)
     front = tuner.search(**given, objectives=OBJECTIVES, quiet=True, **flags).front
-    best, rank = front.iloc[0], stats.spearmanr(front.val_umad, front.test_umad).statistic
+    rank = stats.spearmanr(front.val_umad, front.test_umad).statistic
     print(f"{len(front)} points; rank correlation of validation and test UMAD {rank:.2f}")
-    print(f"Most accurate: test nDCG {best.test_ndcg:.4f}, UMAD {best.test_umad:.4f}")
-    for point in front[front.val_umad <= best.val_umad / 2].head(1).itertuples():
+    widest = front.loc[front.val_umad.idxmax()]
+    halving = front[(front.val_umad <= widest.val_umad / 2) & (front.val_aplt >= widest.val_aplt)]
+    shown = {
+        "Most accurate": front.iloc[0],
+        "Widest gap": widest,
+        "Half of it, no less APLT": halving.iloc[0],
+    }
+    for name, point in shown.items():
         print(
-            f"First to halve it on validation: test nDCG {point.test_ndcg:.4f}, UMAD "
-            f"{point.test_umad:.4f}"
-        )
-    for point in front[front.test_umad <= best.test_umad / 2].head(1).itertuples():
-        print(
-            f"First to halve it on test: test nDCG {point.test_ndcg:.4f}, UMAD "
+            f"{name}: test nDCG {point.test_ndcg:.4f}, APLT {point.test_aplt:.2f}, UMAD "
             f"{point.test_umad:.4f}"
         )
 

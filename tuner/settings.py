@@ -128,6 +128,9 @@ class EvaluationSettings(DataOptions):
     groups: Path | None = Field(
         None, description="A file of user groups, with columns user and group."
     )
+    item_groups: Path | None = Field(
+        None, description="A file of suppliers or brands, with columns item and group."
+    )
     tail: Path | None = Field(None, description="A file of the long-tail items, one id a line.")
 
     @model_validator(mode="before")
@@ -154,8 +157,10 @@ class EvaluateSettings(EvaluationSettings):
 class FitSettings(EvaluationSettings):
     model: str = Field(description="A name from `tuner list`, or file.py:Name.")
     set: Assignments = Field((), description="Fix a hyperparameter: lr=1e-3. Repeatable.")
-    reranker: str = Field("bonus", description="bonus, or file.py:Name with its settings in --set.")
-    strength: Strength = Field(0.0, description="The strength of the bonus for tail items.")
+    reranker: str = Field(
+        "bonus", description="bonus, prices or file.py:Name, with its settings in --set."
+    )
+    strength: Strength = Field(0.0, description="The strength of the bonus, or of the prices.")
     group_strengths: Annotated[tuple[Strength, ...], BeforeValidator(_split_commas)] = Field(
         (), description="A strength for each user group, in place of --strength: 0,0.5,2,3."
     )
@@ -180,7 +185,11 @@ class SearchSettings(EvaluationSettings):
         description="Names or file.py:Name. By default all that suit the metrics and memory.",
     )
     equal: bool = Field(False, description="Give every model the same share of the budget.")
-    rerankers: Names = Field(("bonus",), description="bonus, file.py:Name or several; or none.")
+    rerankers: Names = Field(
+        (),
+        description="bonus, prices, file.py:Name or several; or none. By default those that serve "
+        "the objectives.",
+    )
     set: Assignments = Field(
         (),
         description="A value, range or list: lightgcn.lr=1e-3, lr=1e-4..1e-2, dim=32,64. "
@@ -248,10 +257,15 @@ class RunSettings(BaseModel, frozen=True, extra="forbid"):
 class MovedInputs(RunSettings, frozen=True):
     data: str | None = Field(None, description="Where the same data is now, if it has moved.")
     groups: Path | None = Field(None, description="Where the same groups file is now.")
+    item_groups: Path | None = Field(None, description="Where the same item groups are now.")
     tail: Path | None = Field(None, description="Where the same tail file is now.")
     baseline: Annotated[Baselines | None, "repeatable"] = Field(
         None, description="Where the same lists are now: NAME=FILE."
     )
+
+    @property
+    def moved(self) -> dict[str, Any]:
+        return self.model_dump(include=set(MovedInputs.model_fields) - {"run"}, exclude_none=True)
 
 
 class ResumeSettings(MovedInputs, frozen=True):

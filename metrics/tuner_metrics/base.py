@@ -31,6 +31,7 @@ class Metric:
     formula: Formula | None = None
     source: str = ""  # of a plug-in, as file.py:name
     exposure: bool = False  # whether lists alone decide it, with no held-out item
+    by_provider: bool = False  # whether it needs groups of items
 
 
 METRICS: dict[str, Metric] = {}
@@ -45,13 +46,21 @@ def metric(
     accuracy: bool = False,
     grouped: bool = False,
     exposure: bool = False,
+    by_provider: bool = False,
 ) -> Callable[[Formula], Formula]:
     """Make a function a metric of the same name. Its docstring's first line is the summary."""
 
     def register(formula: Formula) -> Formula:
         summary = (getdoc(formula) or "").partition("\n")[0]
         entry = vars(formula)["metric"] = Metric(
-            summary, maximise, task, accuracy, grouped, formula, exposure=exposure
+            summary,
+            maximise,
+            task,
+            accuracy,
+            grouped,
+            formula,
+            exposure=exposure,
+            by_provider=by_provider,
         )
         if formula.__module__.startswith(f"{__package__}."):  # so that no plug-in replaces one
             METRICS[formula.__name__.rstrip("_")] = entry

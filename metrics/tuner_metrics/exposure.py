@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tuner_metrics.base import metric
+from tuner_metrics.fairness import mean_gap
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,6 +33,19 @@ def entropy(lists: Lists) -> Tensor:
 def coverage(lists: Lists) -> Tensor:
     """Number of distinct items listed."""
     return lists.part.n_items - lists.histogram[:, 0]
+
+
+@metric(maximise=True, exposure=True, by_provider=True)
+def provider_gini(lists: Lists) -> Tensor:
+    """As gini, over item groups, with each group's exposure taken per item."""
+    exposures = lists.provider_counts / lists.part.provider_size
+    return (1 - mean_gap(exposures) / (2 * exposures.mean(1))).nan_to_num(0.0)
+
+
+@metric(maximise=True, exposure=True, by_provider=True)
+def provider_coverage(lists: Lists) -> Tensor:
+    """Number of item groups with an item that is listed."""
+    return lists.provider_counts.sign().sum(1)
 
 
 @metric(maximise=True, exposure=True)

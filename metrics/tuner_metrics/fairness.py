@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 @metric(maximise=False, grouped=True)
 def umad(lists: Lists) -> Tensor:
     """Mean gap in nDCG between two user groups."""
-    return _mean_gap(lists.group_ndcg)
+    return mean_gap(lists.group_ndcg)
 
 
 @metric(maximise=False, grouped=True)
 def umad_rat(lists: Lists) -> Tensor:
     """Mean gap in listed score between two user groups."""
     user_means = lists.centred_scores.sum(2) / lists.length.clamp(min=1)
-    gap = _mean_gap(lists.per_group(user_means) / lists.per_group(lists.length.sign()))
+    gap = mean_gap(lists.per_group(user_means) / lists.per_group(lists.length.sign()))
     if lists.part.protocol == "audit":
         return gap
     deviation = lists.centred_scores.norm(dim=(1, 2)) / lists.slots.sqrt()
@@ -35,7 +35,7 @@ def worst_ndcg(lists: Lists) -> Tensor:
     return lists.group_ndcg.amin(1)
 
 
-def _mean_gap(means: Tensor) -> Tensor:
+def mean_gap(means: Tensor) -> Tensor:
     """Over all pairs of groups, leaving out groups whose mean is NaN because none has a list."""
     import torch
 

@@ -157,6 +157,11 @@ class Lists:
         """[S, users + 1]: how many items are in 0, 1, 2... lists."""
         return _count(self.counts, self.part.n_users + 1).double()
 
+    @cached_property
+    def provider_counts(self) -> Tensor:
+        """[S, item groups]: how many slots each group's items hold."""
+        return sum_by(self.part.provider, self.counts.double(), self.part.n_providers + 1)[:, :-1]
+
     def details(self) -> dict[str, Tensor]:
         """Each group's nDCG, and each popularity band's share of the slots."""
         bands = self.counts.double() @ self.part.bands / self.slots[:, None]

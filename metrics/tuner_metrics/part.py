@@ -9,6 +9,7 @@ from tuner_metrics.population import (
     BANDS,
     evaluated_groups,
     item_degrees,
+    largest_groups,
     pair_rows,
     popularity_bands,
 )
@@ -31,6 +32,7 @@ class Part:
         protocol: str,
         masked: csr_array | None,
         device: str,
+        item_groups: np.ndarray | None = None,
     ) -> None:
         def real(array: np.ndarray) -> Tensor:
             return torch.tensor(array, dtype=torch.float64, device=device)
@@ -63,6 +65,12 @@ class Part:
         self.pair_rarity = real(1 - degrees[items] / train.shape[0])
         self.pair_sides = real(sides[items])
         self.held_out_sides = self.pair_sides.sum(0)
+
+        self.n_providers = 0 if item_groups is None else int(item_groups.max()) + 1
+        if item_groups is not None:  # items in no group get the number after the last
+            self.provider = whole(np.where(item_groups < 0, self.n_providers, item_groups))
+            self.provider_size = real(np.bincount(item_groups[item_groups >= 0]))
+            self.largest_providers = whole(largest_groups(item_groups))
 
         # Users in no group get the number after the last, which metrics then leave out.
         labels = evaluated_groups(truth, groups)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tuner_metrics.base import MOST_GROUPS
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
@@ -58,3 +60,8 @@ def user_groups(train: csr_array, protocol: str) -> np.ndarray:
 def evaluated_groups(truth: csr_array, groups: np.ndarray) -> np.ndarray:
     """The groups that have a user with a held-out item. Metrics that compare groups need two."""
     return np.unique(groups[(np.diff(truth.indptr) > 0) & (groups >= 0)])
+
+
+def largest_groups(item_groups: np.ndarray) -> np.ndarray:
+    """The item groups whose exposure is recorded one by one, the largest first."""
+    return np.argsort(-np.bincount(item_groups[item_groups >= 0]), kind="stable")[:MOST_GROUPS]

@@ -13,6 +13,8 @@ from tuner_metrics.base import GROUP, MOST_GROUPS, MetricSpec
 from tuner_metrics.lists import PASS_ELEMENTS, Lists
 from tuner_metrics.part import Cutoff, Part
 
+LORENZ_STEPS = 20
+
 
 class RankingEvaluator:
     """Built once for a part; `masked` is what was hidden from the lists besides train."""
@@ -27,11 +29,19 @@ class RankingEvaluator:
         protocol: str,
         k: int,
         masked: csr_array | None = None,
+        item_groups: np.ndarray | None = None,
         device: str = "cpu",
     ) -> None:
         self.k = k
         self._part = Part(
-            train, truth, tail=tail, groups=groups, protocol=protocol, masked=masked, device=device
+            train,
+            truth,
+            tail=tail,
+            groups=groups,
+            protocol=protocol,
+            masked=masked,
+            device=device,
+            item_groups=item_groups,
         )
         self._cutoffs: dict[int, Cutoff] = {}
         self.names = tuple(name for name in METRICS if self.allows(MetricSpec(name)))
@@ -43,6 +53,7 @@ class RankingEvaluator:
             and metric.formula is not None
             and self._part.n_users > 0
             and (self._part.n_groups > 1 or not metric.grouped)
+            and (self._part.n_providers > 0 or not metric.by_provider)
         )
 
     def measure(
@@ -80,6 +91,21 @@ class RankingEvaluator:
         for spec in filter(self.allows, map(parse_metric, names)):
             found[str(spec)] = spec.formula("ranking")(bootstrap.PerUser.sharing(at(spec.cutoff)))
         return {name: values for name, values in found.items() if values.ndim == 2}
+
+    def distribution(self, items: Tensor, scores: Tensor) -> dict[str, Tensor]:
+        """[S, ...]: Lorenz curves of exposure, and the largest item groups' shares of the slots."""
+        part = self._part
+
+        def one_pass(*block: Tensor) -> dict[str, Tensor]:
+            lists = self._at_cutoffs(block)(None)
+            found = {"items": _lorenz(lists.counts.double())}
+            if part.n_providers:
+                found["item_groups"] = _lorenz(lists.provider_counts / part.provider_size)
+                shares = lists.provider_counts[:, part.largest_providers] / lists.slots[:, None]
+                found["shares"] = shares.nan_to_num()
+            return found
+
+        return self._in_passes(one_pass, items, scores) if part.n_users else {}
 
     def _chance(
         self, at: Callable[[int | None], Lists], specs: Sequence[MetricSpec]
@@ -125,3 +151,12 @@ class RankingEvaluator:
         if not rest:
             return first
         return {name: torch.cat([each[name] for each in (first, *rest)]) for name in first}
+
+
+def _lorenz(exposures: Tensor) -> Tensor:
+    """[S, LORENZ_STEPS + 1]: the share of exposure that the least exposed 0%, 5%... have."""
+    cumulative = torch.nn.functional.pad(exposures.sort(1).values.cumsum(1), (1, 0))
+    steps = torch.nn.functional.interpolate(
+        cumulative[None], LORENZ_STEPS + 1, mode="linear", align_corners=True
+    )
+    return (steps[0] / cumulative[:, -1:]).nan_to_num()

@@ -24,7 +24,7 @@ MODELS = {
     "biases": "classic.biases:Biases",
     "vnn": "vnn.model:VNN",
 }
-RERANKERS = {"bonus": "rerank.bonus:Bonus"}
+RERANKERS = {"bonus": "rerank.bonus:Bonus", "prices": "rerank.prices:Prices"}
 BUILT_IN = MODELS | RERANKERS | {"weighting": "weighting:Weighting"}
 
 

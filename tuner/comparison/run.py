@@ -63,14 +63,14 @@ def compare(asked: CompareSettings, say: Say = lambda line: None) -> dict[str, A
 
 def _plan(runs: Mapping[str, StoredRun], asked: CompareSettings) -> Plan:
     """The first run's, with the re-rankers of all."""
-    moved = asked.model_dump(include={"data", "groups", "tail", "baseline"}, exclude_none=True)
+    moved = asked.moved
     first, *_ = records = [stored.record for stored in runs.values()]
     settings, *_ = [settings_of(each, moved | {"metrics": asked.metrics}) for each in records]
     rerankers = {name: each for record in records for name, each in record["rerankers"].items()}
     plan = plan_of(first | {"rerankers": rerankers}, settings)
     found = plan.task.digests | {"fingerprint": plan.task.split.fingerprint}
     if changed := [name for name, digest in found.items() if digest != first["data"][name]]:
-        flag = changed[-1].replace("fingerprint", "data")
+        flag = changed[-1].replace("fingerprint", "data").replace("_", "-")
         raise InputError(f"The content of --{flag} is not what was searched. Give the original.")
     named = chain.from_iterable(stored.result.goal.metrics for stored in runs.values())
     return replace(plan, task=replace(plan.task, metrics=tuple(dict.fromkeys(named))))

@@ -20,6 +20,9 @@ from tuner.errors import InputError
 _GROUPS = Schema(
     ("user", "group"), (), "A groups file has the columns user, group.", any_names=True
 )
+_ITEM_GROUPS = Schema(
+    ("item", "group"), (), "An item groups file has the columns item, group.", any_names=True
+)
 _TAIL = Schema(("item",), (), "A tail file has one item id a line.")
 _USERS = Schema(("user",), (), "A file of users has one id a line.")
 
@@ -30,36 +33,42 @@ def read_groups(
     notes: list[str] | None = None,
     names: list[str] | None = None,
     rules: int = RULES,
+    role: str = "user",
 ) -> np.ndarray:
-    """Each user's group, numbered from 0 in the order of the labels; -1 for a user with none.
+    """Each user's or item's group, numbered from 0 in the order of the labels; -1 for none.
 
     `names`, if given, is filled with the label of each group.
     """
-    with open_table(Path(path), _GROUPS, DataOptions(rules=rules)) as table:
+    schema, known = (
+        (_GROUPS, split.users)
+        if role == "user"
+        else (_ITEM_GROUPS, split.items[: split.train.shape[1]])
+    )
+    with open_table(Path(path), schema, DataOptions(rules=rules)) as table:
         table.drop(f'lower("group") in {MISSING}', "without a group")
         table.refuse(
-            'n > (select min(n) from rows r where r."user" = rows."user" '
+            f'n > (select min(n) from rows r where r."{role}" = rows."{role}" '
             'and r."group" != rows."group")',
-            "user",
-            "the user {} is already in another group. Give each user one.",
+            role,
+            f"the {role} {{}} is already in another group. Give each {role} one.",
         )
-        user = match(table, "user", split.users, notes, rules)
+        member = match(table, role, known, notes, rules)
         labels, label = table.ids("group")
     keys = np.array([unicodedata.normalize("NFKC", text).casefold() for text in labels])
     with suppress(ValueError):
         keys = keys.astype(float)  # so that 10 follows 9, and 1.0 is 1
-    label = label[user >= 0]
+    label = label[member >= 0]
     # Of one group's spellings the first in text order names it, whatever the order of the rows.
     used = np.unique(label)
     distinct, first = np.unique(keys[used], return_index=True)
     spelled = labels[used[first]].tolist()
     if names is not None:
         names[:] = spelled
-    groups = np.full(len(split.users), -1, np.int64)
-    groups[user[user >= 0]] = np.searchsorted(distinct, keys[label])
+    groups = np.full(len(known), -1, np.int64)
+    groups[member[member >= 0]] = np.searchsorted(distinct, keys[label])
     sizes = zip(spelled[:12], np.bincount(groups[groups >= 0]), strict=False)
     note(notes, path, len(first), f"groups: {', '.join(f'{name} ({n:,})' for name, n in sizes)}")
-    note(notes, path, (groups < 0).sum(), "users have no group")
+    note(notes, path, (groups < 0).sum(), f"{role}s have no group")
     return groups
 
 

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from tuner.evaluation.candidates import find_candidates
 from tuner.evaluation.task import SLOTS_AT_ONCE, Recs, Task
-from tuner.results.point import Point
+from tuner.results.point import Exposure, Point
 from tuner.results.uncertainty import encode
 from tuner_metrics import METRICS, bootstrap, parse_metric, rating
 from tuner_metrics.population import item_degrees, pair_rows
 from tuner_metrics.ranking import RankingEvaluator
 from tuner_models import ops
-from tuner_models.rerank.base import RankedLists, RerankContext, Reranker
+from tuner_models.rerank.base import RankedLists, RerankContext, Reranker, State
 from tuner_models.scorers import Scorer
 
 Values = dict[str, float]
@@ -57,12 +57,16 @@ class Evaluator:
         step = max(1, SLOTS_AT_ONCE // candidates["val"].items[:, 0].numel())
         for _, alike in groupby(rerankers, type):
             for some in batched(alike, step):
-                fitted = [(each, each.fit(candidates["val"], self.context)) for each in some]
                 last = None
                 for part in parts:
                     if (own := candidates[part]) is not last:
+                        if last is None or some[0].reads_all_scores:
+                            fitted = [(each, self.fit(each, candidates, part)) for each in some]
                         last, lists = own, some[0].lists(fitted, own, self.context)
                     yield part, lists
+
+    def fit(self, reranker: Reranker, candidates: ByPart, part: str) -> State:
+        return reranker.fit(candidates[part if reranker.reads_all_scores else "val"], self.context)
 
     def given(self, recs: Mapping[str, Recs]) -> Iterator[tuple[str, RankedLists]]:
         """Another system's lists, in the form of `lists`."""
@@ -95,13 +99,19 @@ class Evaluator:
             )
         ]
 
-    def rank_bounds(self, lists: ListsByPart) -> list[Values]:
-        """For each set of lists, the intervals of the metrics asked for.
+    def rank_bounds(self, lists: ListsByPart) -> list[tuple[Values, Exposure]]:
+        """For each set of lists, the intervals of the metrics asked for, and its exposure on test.
 
         Their differences from each other system get intervals too, paired by user.
         """
         found: dict[str, list[Values]] = defaultdict(list)
+        spread: list[Exposure] = []
         for part, own in lists:
+            curves = self._ranking(part).distribution(*own) if part == "test" else {}
+            spread += (
+                {n: x[at].round(decimals=5).tolist() for n, x in curves.items()}
+                for at in range(len(own[0]) * bool(curves))
+            )
             columns, ends = self._resampled(part, own), dict[str, Tensor]()
             for name, drawn in _take(columns, "draws_").items():
                 intervals = {name: bootstrap.interval(drawn)}
@@ -115,7 +125,8 @@ class Evaluator:
                 for key, interval in intervals.items():
                     ends |= {f"{end}_{part}_{key}": x for end, x in interval.items()}
             found[part] += _rows(ends, len(own[0]))
-        return [dict(ChainMap(*each[::-1])) for each in zip(*found.values(), strict=True)]
+        bounds = [dict(ChainMap(*each[::-1])) for each in zip(*found.values(), strict=True)]
+        return list(zip(bounds, spread or [{}] * len(bounds), strict=True))
 
     def per_user(self, lists: RankedLists, part: str) -> dict[str, np.ndarray]:
         """For one set of lists, the own values of each user who has a held-out item."""
@@ -135,7 +146,9 @@ class Evaluator:
 
     def exposure(self, items: Tensor, scores: Tensor, names: Sequence[str]) -> Values:
         """Metrics that need no labels, over every user's list. Train stands in for the truth."""
-        return _rows(self._ranking("train").measure(items, scores, names), 1)[0]
+        ranking = self._ranking("train")
+        known = [name for name in names if ranking.allows(parse_metric(name))]
+        return _rows(ranking.measure(items, scores, known), 1)[0]
 
     def predictions(self, scorer: Scorer) -> dict[str, Tensor]:
         """For each part that has any, its ratings as predicted, clipped to the range of train."""
@@ -173,7 +186,14 @@ class Evaluator:
         task, split = self._task, self._task.split
         arrays = np.append(item_degrees(split.train), 0.0), np.append(task.tail, 0), task.groups
         degree, tail, groups = (torch.tensor(each, device=self._device) for each in arrays)
-        return RerankContext(task.k, task.length, degree, tail, groups, split.users, split.items)
+        owners = (
+            None
+            if task.item_groups is None
+            else torch.tensor(task.item_groups, device=self._device)
+        )
+        return RerankContext(
+            task.k, task.length, degree, tail, groups, split.users, split.items, owners
+        )
 
     @cached_property
     def _ranker(self) -> ops.Ranker:
@@ -192,6 +212,7 @@ class Evaluator:
             task.split.train if part == "train" else task.relevant(part),
             tail=task.tail,
             groups=task.groups,
+            item_groups=task.item_groups,
             protocol=task.protocol,
             k=task.k,
             masked=task.split.val if masks_val else None,

@@ -55,6 +55,7 @@ def load_task(
     loaded = load(settings, any(parse_metric(name).task == "rating" for name in metrics))
     split, notes = loaded.split, loaded.notes
     groups = read_groups(settings.groups, split, notes, names, rules) if settings.groups else None
+    owners, owner_names = _item_groups(settings, split, notes)
     task = Task(
         split,
         metrics,
@@ -64,6 +65,8 @@ def load_task(
         tail=read_tail(settings.tail, split, notes, rules) if settings.tail else None,
         groups=groups,
         group_names=names,
+        item_groups=owners,
+        item_group_names=owner_names,
         rules=rules,
         rerankers=rerankers or Space.of_rerankers([], False),
     )
@@ -87,7 +90,22 @@ def extended(loaded: Loaded, task: Task, settings: EvaluationSettings, split: Sp
         groups = np.array([*(numbers.get(name.casefold(), -1) for name in names), -1])[given]
     groups[: len(task.groups)] = task.groups
     tail = read_tail(settings.tail, split, rules=task.rules) if settings.tail else None
-    return replace(task, split=split, tail=tail, groups=groups, baselines={})
+    owners, owner_names = _item_groups(settings, split, [])
+    changes: dict[str, Any] = {"item_groups": owners, "item_group_names": owner_names}
+    return replace(task, split=split, tail=tail, groups=groups, baselines={}, **changes)
+
+
+def _item_groups(
+    settings: EvaluationSettings, split: Split, notes: list[str]
+) -> tuple[Any, list[str]]:
+    from tuner.data import read_groups
+
+    if not settings.item_groups:
+        return None, []
+    groups = read_groups(settings.item_groups, split, notes, names := list[str](), role="item")
+    if len(names) < 2:
+        raise InputError(f"--item-groups {settings.item_groups} has one group. Give two or more.")
+    return groups, names
 
 
 def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -> Fitted:
@@ -98,10 +116,17 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
         settings.set,
         single=True,
     )
-    strengths = {"strength": settings.strength, "strength_group": settings.group_strengths}
+    strengths: dict[str, Any] = {
+        "strength": settings.strength,
+        "strength_group": settings.group_strengths,
+    }
+    if own and own[0].name == "prices" and settings.strength and not settings.group_strengths:
+        own, strengths = assign(own, [f"strength={settings.strength}"], single=True), {}
     if (own or bonus.limit == 0) and any(strengths.values()):
         raise InputError(f"--reranker {settings.reranker} takes no strength. Leave that flag out.")
     reranker = own[0].build({}) if own else bonus.build(strengths)
+    if getattr(reranker, "by_group", False) and not settings.item_groups:
+        raise InputError("--set by_group=true needs groups of items. Add --item-groups FILE.")
     space.check_suits(settings.metrics)
     model = space.build({})
     check_device(settings.device)
@@ -211,6 +236,7 @@ def input_files(settings: EvaluationSettings) -> Iterator[Path]:
         *(find_files(settings.data, settings.rules) or {}).values(),
         settings.groups,
         settings.tail,
+        settings.item_groups,
     ]
     yield from (file for file in files if file and file.exists())
 

@@ -13,7 +13,7 @@ from tuner.evaluation.evaluator import PARTS, ByPart, Evaluator
 from tuner.evaluation.task import Task
 from tuner.results import front
 from tuner.results.goal import Goal
-from tuner.results.point import PLAIN, Params, Point
+from tuner.results.point import PLAIN, Exposure, Params, Point
 from tuner.results.space import Space, between
 from tuner.results.uncertainty import beyond_chance, encode
 from tuner_metrics import bootstrap, pareto, parse_metric
@@ -22,6 +22,8 @@ from tuner_models.base import Context
 from tuner_models.rerank.base import Reranker
 from tuner_models.scorers import Scorer
 from tuner_models.weighting import Weighting
+
+POOR = 0.5  # of the best accuracy
 
 
 class Evaluation:
@@ -58,7 +60,7 @@ class Evaluation:
     @cached_property
     def plain(self) -> Point:
         """The point without re-ranking."""
-        return self.at([self._plain], details=True)[0]
+        return self.at([self.no_reranking], details=True)[0]
 
     @cached_property
     def candidates(self) -> ByPart:
@@ -71,7 +73,7 @@ class Evaluation:
             ranked = self.evaluator.rank(self.evaluator.lists(self.candidates, rerankers), details)
         rated = self._rated("val") if details else {}
         draws = {name: encode(each.numpy(force=True)) for name, each in rated.items()}
-        names, plain = {space.model: space.name for space in task.rerankers}, self._plain
+        names, plain = {space.model: space.name for space in task.rerankers}, self.no_reranking
         points = [
             Point(
                 self.epoch,
@@ -97,8 +99,8 @@ class Evaluation:
     def explore(self, most: int, goal: Goal | None, known: np.ndarray, seed: int) -> list[Point]:
         """Up to `most` points, the first without re-ranking. `known` is the front so far."""
         spaces = [space for space in self.task.rerankers if space.limit != 0]
-        chosen = [self._plain]
-        measured = {self._plain: self.plain} if "plain" in vars(self) else {}
+        chosen = [self.no_reranking]
+        measured = {self.no_reranking: self.plain} if "plain" in vars(self) else {}
         for index, space in enumerate(spaces if self.task.needs_ranking else ()):
             if room := len(range(index, most - 1, len(spaces))):
                 chosen += space.model.explore(
@@ -116,12 +118,13 @@ class Evaluation:
                 for name, drawn in self._rated(part).items()
                 for end, value in bootstrap.interval(drawn[None]).items()
             }
-            ranked: list[dict[str, float]] = [{}] * len(wanted)
+            ranked: list[tuple[dict[str, float], Exposure]] = [({}, {})] * len(wanted)
             if self.task.needs_ranking:
                 chosen = [self.task.reranker_of(points[index]) for index in wanted]
                 ranked = self.evaluator.rank_bounds(self.evaluator.lists(self.candidates, chosen))
-            for index, bounds in zip(wanted, ranked, strict=True):
-                points[index] = replace(points[index], bounds=bounds | rated | points[index].bounds)
+            for index, (bounds, exposure) in zip(wanted, ranked, strict=True):
+                bounds = bounds | rated | points[index].bounds
+                points[index] = replace(points[index], bounds=bounds, exposure=exposure)
         return points
 
     def per_user(self, point: Point) -> dict[str, np.ndarray]:
@@ -139,7 +142,7 @@ class Evaluation:
         return self._draws.get(part, {})
 
     @cached_property
-    def _plain(self) -> Reranker:
+    def no_reranking(self) -> Reranker:
         return self.task.rerankers[0].build({})
 
 
@@ -176,6 +179,7 @@ class _Sweep:
             "levelling": any(spec.name in ("umad", "worst_ndcg") for spec in specs),
             "front": self.goal is not None,
         }
+        self.metrics = frozenset(spec.name for spec in specs)
         self.aims = frozenset(name for name, holds in aims.items() if holds)
 
     def sample(self) -> list[Reranker]:
@@ -206,6 +210,19 @@ class _Sweep:
         known = np.vstack([self.known, front.matrix(goal, goal.feasible(self.measured.values()))])
         reference = goal.reference(np.vstack([known, front.matrix(goal, self.measured.values())]))
         return pareto.gain(ideals, known, goal.maximise, reference) * reachable
+
+    def lag(self, reranker: Reranker | None) -> float:
+        goal, plain = self.goal, self.evaluation.no_reranking
+        (point,) = _measure(self.evaluation, [reranker or plain], self.measured)
+        if not goal or goal.accuracy not in goal.objectives:
+            return 0.0
+        own, at = front.matrix(goal, [point])[0] * goal.signs, goal.objectives.index(goal.accuracy)
+        others = (each for each in goal.feasible(self.measured.values()) if each is not point)
+        known = np.vstack([self.known, front.matrix(goal, others)]) * goal.signs
+        ahead = known[np.delete(known >= own, at, axis=1).all(axis=1), at]
+        if reranker is None and len(known) and own[at] < POOR * known[:, at].max():
+            return math.inf  # random lists are at the front's far end, and worth no work
+        return float((ahead.max() - own[at]) / (abs(own[at]) or 1)) if len(ahead) else 0.0
 
     def group_ndcg(self, rerankers: Sequence[Reranker]) -> dict[int, list[float]]:
         points = _measure(self.evaluation, rerankers, self.measured)

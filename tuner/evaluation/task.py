@@ -15,7 +15,7 @@ from tuner.errors import InputError, SearchError
 from tuner.results.point import Point
 from tuner.results.space import Space
 from tuner_metrics import parse_metric
-from tuner_metrics.population import evaluated_groups, tail_membership, user_groups
+from tuner_metrics.population import evaluated_groups, largest_groups, tail_membership, user_groups
 from tuner_models.base import Context
 from tuner_models.rerank.base import Reranker
 
@@ -41,6 +41,8 @@ class Task:
     groups: Any = None
     reported: tuple[str, ...] = ()
     group_names: Sequence[str] = ()
+    item_groups: Any = None  # each item's, or -1
+    item_group_names: Sequence[str] = ()
     rules: int = RULES
     rerankers: Sequence[Space] = field(default_factory=lambda: Space.of_rerankers(["bonus"], False))
     weighting: Space = field(default_factory=lambda: Space.of_weighting(searched=False))
@@ -80,9 +82,21 @@ class Task:
     def digests(self) -> dict[str, str]:
         """By which a run tells whether the files beside its data have changed."""
         arrays = {"groups": self.groups, "tail": self.tail}
+        if self.item_groups is not None:
+            arrays["item_groups"] = self.item_groups
         if lists := [recs[0] for parts in self.baselines.values() for recs in parts.values()]:
             arrays["baseline"] = np.stack(lists)
         return {name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in arrays.items()}
+
+    @property
+    def listed_item_groups(self) -> list[tuple[str, float]]:
+        """The name and share of the catalogue of those whose exposure a point keeps."""
+        if self.item_groups is None:
+            return []
+        sizes = np.bincount(self.item_groups[self.item_groups >= 0]) / len(self.item_groups)
+        return [
+            (self.item_group_names[at], float(sizes[at])) for at in largest_groups(self.item_groups)
+        ]
 
     @property
     def resampled(self) -> list[str]:
@@ -152,6 +166,11 @@ class Task:
                 raise InputError(
                     f"{spec} compares ratings, and this data has none. Name a rating column with "
                     "--columns, or use a ranking metric such as ndcg."
+                )
+            if spec.metric.by_provider and self.item_groups is None:
+                raise InputError(
+                    f"{spec} compares groups of items, such as suppliers. Give them with "
+                    "--item-groups FILE (columns item, group)."
                 )
             if spec.grouped and len(evaluated_groups(deciding, self.groups)) < 2:
                 raise InputError(

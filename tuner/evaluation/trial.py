@@ -169,14 +169,14 @@ def points_again(
 def system_point(task: Task, recs: Mapping[str, Recs], device: str = "cpu") -> Point:
     """The values and intervals of any system's lists, on the parts that it has lists for."""
     evaluator = Evaluator.of(task, device)
-    (point,), (bounds,) = (
+    (point,), ((bounds, exposure),) = (
         evaluator.rank(evaluator.given(recs), True),
         evaluator.rank_bounds(evaluator.given(recs)),
     )
     for part, (_, scores) in recs.items():
         if scores is None:
             getattr(point, part).pop("umad_rat", None)
-    return replace(point, bounds=bounds | point.bounds)
+    return replace(point, bounds=bounds | point.bounds, exposure=exposure)
 
 
 def evaluate_lists(

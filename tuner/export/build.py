@@ -34,7 +34,7 @@ def export(asked: ExportSettings, say: Callable[[str], None] = lambda line: None
     _check_empty(asked.out)
     single.check_device(asked.device)
     stored = open_run(asked.run)
-    moved = asked.model_dump(include={"data", "groups", "tail", "baseline"}, exclude_none=True)
+    moved = asked.moved
     settings = stored.settings.model_copy(update=moved)
     same_task = cache(partial(_same_task, stored, settings))
     device = cache(partial(single.choose_device, asked.device or settings.device, say))

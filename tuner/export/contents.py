@@ -21,9 +21,11 @@ from tuner.settings import SearchSettings
 from tuner_metrics import parse_metric
 from tuner_metrics.base import MAX_CUTOFF
 from tuner_models.base import Context, Model
+from tuner_models.rerank.base import Reranker, State
 from tuner_models.scorers import Deferred
 
-WEAKEST, STRONGEST, STEPS, HALVINGS = 1e-3, 1e5, 17, 12  # of the strength that serving may add
+PARTS = ("val", "test", "served")
+WEAKEST, PROBE, STRONGEST, STEPS, HALVINGS = 0.01, 0.1, 1e4, 13, 6  # of an added strength
 
 
 def gather(
@@ -45,25 +47,23 @@ def gather(
         scorer, evaluator = fit.scorer, fit.evaluator
         if scorer.factors:  # their ranking is the same on any number of threads
             torch.set_num_threads(machine.cores())
-        state = reranker.fit(fit.candidates["val"], evaluator.context)
-        # Serving masks more than validation does, and a refit moves the scores and the tail.
-        if added := _strength_to_add(fit, point, goal):
-            stronger = reranker.stronger(added).fit(fit.candidates["val"], evaluator.context)
-            state |= {f"served.{name}": array for name, array in stronger.items()}
+        added = _strength_to_add(fit, point, goal)
+        state = _states(fit, reranker, added)
         while type(scorer) is Deferred:
             scorer = scorer.built
         if type(scorer) not in shortlist.BUILT_IN:
             longest, ratings = max(shortlist.LONGEST, task.length), None
             length = min(longest, len(task.tail))
             scorer = shortlist.Shortlist.of(scorer, split, task.tail, length, ctx.device)
-        if not reranker.is_built_in():  # an export holds no code, so it holds the finished lists
-            candidates, longest = (
-                evaluator.candidates(fit.scorer, ("val", "test", "served")),
-                task.length,
-            )
+        # An export holds no code, so it holds the finished lists of what it cannot compute.
+        shortened = isinstance(scorer, shortlist.Shortlist)
+        if not reranker.is_built_in() or (reranker.reads_all_scores and shortened):
+            candidates, longest = evaluator.candidates(fit.scorer, PARTS), task.length
+            used = dict.fromkeys(PARTS, reranker) | {"served": reranker.stronger(added)}
             state = {
                 f"{part}.{name}": array[0]
-                for part, lists in evaluator.lists(candidates, [reranker], list(candidates))
+                for part in PARTS
+                for _, lists in evaluator.lists(candidates, [used[part]], [part])
                 for name, array in zip(("items", "scores"), lists, strict=True)
             }
     serving = {
@@ -79,9 +79,23 @@ def gather(
     return Contents(about | serving, scorer, split, task.tail, state)
 
 
+def _states(fit: Evaluation, reranker: Reranker, added: float) -> State:
+    """The re-ranker's arrays, and under a part's name those that differ for its masks."""
+    evaluator, found = fit.evaluator, reranker.fit(fit.candidates["val"], fit.evaluator.context)
+    own = {"served": reranker.stronger(added)} if added or reranker.reads_all_scores else {}
+    candidates = fit.candidates
+    if reranker.reads_all_scores:
+        candidates = evaluator.candidates(fit.scorer, PARTS) | candidates
+        own["test"] = reranker
+    for part, each in own.items():
+        found |= {f"{part}.{name}": x for name, x in evaluator.fit(each, candidates, part).items()}
+    return found
+
+
 def _strength_to_add(fit: Evaluation, point: Point, goal: Goal) -> float:
     """About the least change with which the served lists meet every bound on exposure.
 
+    Serving masks more than validation does, and a refit moves the scores and the tail.
     A point that was named exactly is not held to a bound that it misses on validation.
     """
     bounds = [
@@ -98,15 +112,14 @@ def _strength_to_add(fit: Evaluation, point: Point, goal: Goal) -> float:
         _, lists = next(evaluator.lists(candidates, [reranker.stronger(added)], ["served"]))
         return Point(0, evaluator.exposure(*lists, [each.metric for each in bounds]), {})
 
-    def enough(added: float) -> bool:
-        return not replace(goal, constraints=tuple(bounds)).violation(served(added))
+    def violation(added: float) -> float:
+        return replace(goal, constraints=tuple(bounds)).violation(served(added))
 
-    if enough(0.0):
+    if not (now := violation(0.0)):
         return 0.0
-    steps = (
-        sign * size for size in np.geomspace(WEAKEST, STRONGEST, STEPS).tolist() for sign in (1, -1)
-    )
-    high = next(filter(enough, steps), None) if reranker.stronger(1) != reranker else None
+    sign = 1 if violation(PROBE) < now or violation(-PROBE) >= now else -1
+    steps = (sign * np.geomspace(WEAKEST, STRONGEST, STEPS)).tolist()
+    high = next((each for each in steps if not violation(each)), None)
     if high is None:
         values = ", ".join(f"{name} {value:.4f}" for name, value in served(0.0).val.items())
         raise InputError(
@@ -116,7 +129,7 @@ def _strength_to_add(fit: Evaluation, point: Point, goal: Goal) -> float:
     low = 0.0
     for _ in range(HALVINGS):
         middle = (low + high) / 2
-        low, high = (low, middle) if enough(middle) else (middle, high)
+        low, high = (middle, high) if violation(middle) else (low, middle)
     return high
 
 

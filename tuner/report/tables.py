@@ -29,6 +29,8 @@ def reranking_label(point: Point) -> str:
     """A strength, the range of those by group, or a plug-in's name and settings."""
     numbers = [each for each in reranking_cells(point).values() if not isinstance(each, bool)]
     texts = [f"{each:.3g}" if isinstance(each, float) else str(each) for each in numbers]
+    if point.reranker == "prices":
+        return f"prices {point.strength:.3g}"
     if point.reranker not in (PLAIN, *RERANKERS):
         return " ".join([point.reranker, *texts])
     return texts[0] if len(texts) == 1 else f"{min(numbers[1:]):.2g}-{max(numbers[1:]):.2g}"

@@ -134,7 +134,8 @@ def _change(name: str, before: Any, now: Any, settings: SearchSettings) -> str:
         return f"The {name} or their ranges have changed"
     if name == "baseline":
         return "The lists of --baseline have changed"
-    return f"The content of --{name} {getattr(settings, name) or '(none)'} has changed"
+    flag = name.replace("_", "-")
+    return f"The content of --{flag} {getattr(settings, name) or '(none)'} has changed"
 
 
 class _NoLock:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Params = dict[str, Any]
+Exposure = dict[str, list[float]]  # on test; see `RankingEvaluator.distribution`
 PLAIN = "none"  # the re-ranker of a point that has none
 BASELINE = -1  # the trial number of the baseline, which is no part of the budget or the front
 # Other systems, whose lists the user gave, count down from there.
@@ -23,6 +24,7 @@ class Point:
     bounds: dict[str, float] = field(default_factory=dict)
     draws: dict[str, str] = field(default_factory=dict, repr=False)  # see `uncertainty.py`
     weighting: Params = field(default_factory=dict)  # its settings that are in effect
+    exposure: Exposure = field(default_factory=dict, repr=False)  # if it could reach the front
     refit: dict[str, float] = field(default_factory=dict)  # test, when fitted through validation
 
     @property

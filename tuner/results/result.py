@@ -53,9 +53,15 @@ class Result:
 
     @property
     def shows_no_gap(self) -> bool:
-        """Whether UMAD was measured against chance, and the most accurate point's is within it."""
-        point = row.point if (row := self.most_accurate) else None
-        return bool(point and "noise_val_umad" in point.bounds and not beyond_chance(point, "umad"))
+        """Whether UMAD was measured against chance, and no point of the front has one beyond it.
+
+        A gap may open only as lists gain exposure, so the most accurate point does not settle it.
+        """
+        points = [row.point for row in filter(None, [self.most_accurate, *self.front])]
+        return bool(points) and all(
+            "noise_val_umad" in point.bounds and not beyond_chance(point, "umad")
+            for point in points
+        )
 
     def rows(self) -> Iterator[Row]:
         for trial in sorted((*self.trials, *self.running), key=lambda trial: trial.number):

@@ -20,7 +20,12 @@ from tuner.settings import SearchSettings, resolve
 
 FORMAT = 3
 JOURNAL, PAGE = "study.journal", "report.html"
-DIGESTS = ("groups", "tail", "baseline")  # of the files that a run reads beside its data
+DIGESTS = (
+    "groups",
+    "item_groups",
+    "tail",
+    "baseline",
+)  # of the files that a run reads beside its data
 # Every format has these settings. A missing one would be read as its default.
 _ALWAYS_SET = {
     *("data", "split", "seed", "columns", "groups", "tail", "k", "protocol", "rules"),

@@ -28,7 +28,7 @@ from tuner.search.resources.memory import Memory
 from tuner.settings import SearchSettings
 from tuner_metrics import parse_metric
 from tuner_metrics.base import MOST_GROUPS
-from tuner_models import MODELS
+from tuner_models import MODELS, RERANKERS, model_class
 from tuner_models.base import Model, Shape
 from tuner_models.weighting import Weighting
 
@@ -92,7 +92,9 @@ def prepare(
     _check_flags(settings)
     named = spaces or [Space.of(text) for text in dict.fromkeys(settings.models)]
     spaces, left_out = _suitable(named, metrics)
-    bonus, *own = rerankers or Space.of_rerankers(settings.rerankers, settings.flat)
+    bonus, *own = rerankers or Space.of_rerankers(
+        settings.rerankers or _serving(metrics), settings.flat
+    )
     if len({each.name for each in (*spaces, *own)}) < len(spaces) + len(own):
         raise InputError("Two models or re-rankers have the same name. Rename one's class.")
     assigned = assign([*spaces, *own, weighting or Space.of_weighting()], settings.set)
@@ -167,6 +169,18 @@ def prepare(
         fair=settings.equal,
         refit_task=partial(_through_validation, loaded, task, settings) if refits else None,
     )
+
+
+def _serving(metrics: Sequence[str]) -> list[str]:
+    """The re-rankers for these metrics. The bonus serves any that the others leave."""
+    wanted = {
+        spec.name
+        for spec in map(parse_metric, metrics)
+        if spec.task == "ranking" and (spec.grouped or not spec.accuracy)
+    }
+    found = [name for name in RERANKERS if wanted & set(model_class(name).serves)]
+    left = wanted.difference(*(model_class(name).serves for name in found))
+    return ["bonus"] * bool(left or not found) + found
 
 
 def _through_validation(loaded: Loaded, task: Task, settings: SearchSettings) -> Task:

@@ -16,6 +16,8 @@ from .lookup import dots as dots
 from .lookup import gradient as gradient
 from .lookup import rows as rows
 from .noise import Noise as Noise
+from .pool import Source as Source
+from .pricing import Problem as Problem
 from .ranking import Candidates as Candidates
 from .ranking import Ranker as Ranker
 from .ranking import user_blocks as user_blocks

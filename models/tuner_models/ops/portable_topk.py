@@ -80,6 +80,14 @@ def merge(
     return items.gather(2, where), scores.gather(2, where)
 
 
+def choose(items: Tensor, values: Tensor, prices: Tensor, chosen: Tensor) -> tuple[Tensor, float]:
+    places = (values + prices[items]).topk(chosen.shape[1], sorted=False).indices
+    chosen.copy_(places)
+    listed = items.gather(1, places)
+    total = values.gather(1, places)[listed >= 0].sum(dtype=torch.float64)
+    return listed[listed >= 0].bincount(minlength=len(prices)), float(total)
+
+
 def _without_nan(scores: Tensor) -> Tensor:
     return scores.nan_to_num_(torch.inf, torch.inf, -torch.inf)
 

@@ -29,6 +29,7 @@ class Candidates:
     scores: Tensor
     tail: Tensor  # each tier's tail membership, ascending
     membership: Tensor  # each item's, and a last zero for empty slots
+    source: Any = None  # a `Source`, for a re-ranker that needs other candidates
     _deviation: Tensor | None = None
 
     def best(self, length: int) -> Candidates:
@@ -80,7 +81,14 @@ class Ranker:
         self._membership = self._tail.new_tensor(np.append(tail, 0))
         self._items, self._length = len(tail), length
         self._tiers = kernels(self._tail).lay_out_tiers(tiers, len(levels), device)
+        self._of_item, self._like = tail, dict[tuple[int, bool], Ranker]()
         self._panels: tuple[weakref.ref[Tensor], Any] | None = None
+
+    def like(self, length: int, tiered: bool) -> Ranker:
+        """For the same items, with or without their tiers."""
+        if (key := (length, tiered)) not in self._like:
+            self._like[key] = Ranker(self._of_item * tiered, length, str(self._tail.device))
+        return self._like[key]
 
     def candidates(
         self,

@@ -27,6 +27,7 @@ class RerankContext(NamedTuple):
     groups: Any = None  # each user's group, or -1
     user_ids: Any = None
     item_ids: Any = None
+    item_groups: Any = None  # each item's group, or -1; with no last entry
     users: Any = slice(None)  # those whom the candidates are for
 
 
@@ -39,12 +40,16 @@ class Sweep[R](Protocol):
     candidates: Candidates  # for validation
     ctx: RerankContext
     aims: frozenset[str]  # of "exposure", "groups", "levelling" and "front"
+    metrics: frozenset[str]  # the goal's, without their cut-offs
 
     def sample(self) -> list[R]:
         """As many as there is room for, spread over the searched ranges."""
 
     def gains(self, pairs: Sequence[tuple[R, R]]) -> np.ndarray:
         """For each pair, the most hypervolume that a setting between the two could add."""
+
+    def lag(self, reranker: R | None) -> float:
+        """The share of accuracy that its point, or the plain one, lacks to be on the front."""
 
     def group_ndcg(self, rerankers: Sequence[R]) -> dict[int, list[float]]:
         """Each user group's validation nDCG under each."""
@@ -57,6 +62,9 @@ class Reranker(Configurable):
     """A plug-in defines `priorities`. The other methods are for more control, or more speed."""
 
     depth: ClassVar[int] = 50  # candidates for each user from the head, and as many from the tail
+    # It finds candidates of its own, and is fitted for each part's masks.
+    reads_all_scores: ClassVar[bool] = False
+    serves: ClassVar[tuple[str, ...]] = ()  # the metrics for which it is searched by default
 
     def priorities(self, items: Tensor, scores: Tensor, ctx: RerankContext) -> Tensor:
         """The order in which to list the [users, candidates] `items`: highest first.
@@ -92,5 +100,5 @@ class Reranker(Configurable):
         return items[rows, order], scores[rows, order]
 
     def stronger(self, added: float) -> Self:
-        """With more exposure of the tail, if it has a way to that."""
+        """With more exposure, if it has a way to that."""
         return self

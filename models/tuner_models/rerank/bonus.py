@@ -130,10 +130,12 @@ def _level_groups[R: Bonus](sweep: Sweep[R], rising: Sequence[R], count: int) ->
     group's curve. The ceiling varies, and if exposure is an aim so does the strength that all get.
     No group is lowered for a gap within chance, nor to within a noise floor of the worst.
     """
-    strengths = np.array([each.strength for each in rising])
     curves = {g: np.minimum.accumulate(ndcg) for g, ndcg in sweep.group_ndcg(rising).items()}
     if not curves or len(rising) < 2:
         return []
+    # Accuracy falls with the logarithm of the strength, so the curves are interpolated in that.
+    offset = rising[1].strength / 2
+    strengths = np.log([each.strength + offset for each in rising])
     gaps, floors = sweep.group_gaps(rising)
     found, start = [], np.random.default_rng(sweep.seed).random(2)
     for across, down in (start + EVEN_STEPS * np.arange(count)[:, None]) % 1:
@@ -152,5 +154,6 @@ def _level_groups[R: Bonus](sweep: Sweep[R], rising: Sequence[R], count: int) ->
             for group in range(int(sweep.ctx.groups.max()) + 1)
         ]
         if max(own) > common:
-            found.append(sweep.base._at(_typable(common), list(map(_typable, own))))
+            first, *rest = (_typable(round(np.exp(x) - offset, 9) + 0.0) for x in (common, *own))
+            found.append(sweep.base._at(first, rest))
     return list(dict.fromkeys(found))

@@ -153,7 +153,7 @@ def _make_folder(plan: Plan) -> Path:
 
 def _inputs(settings: SearchSettings) -> dict[str, Any]:
     """The files that a run reads, as found from any folder."""
-    paths = {"groups": settings.groups, "tail": settings.tail}
+    paths = {"groups": settings.groups, "item_groups": settings.item_groups, "tail": settings.tail}
     data = Path(settings.data)
     if data.exists() or settings.data.partition(":")[0] not in ("demo", *DATASETS):
         paths["data"] = data
@@ -183,6 +183,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
             "mask_validation": plan.task.split.mask_validation,
         },
         "groups": plan.task.group_names,
+        "item_groups": plan.task.listed_item_groups,
         "models": {space.name: space.describe() for space in plan.spaces},
         "metrics": metrics,
         "rerankers": {space.name: space.describe() for space in plan.task.rerankers},

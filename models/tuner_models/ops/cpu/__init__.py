@@ -1,5 +1,6 @@
 """Numba kernels, called with torch tensors."""
 
+from tuner_models.ops.cpu.choosing import choose
 from tuner_models.ops.cpu.dense import adam, bpr, bpr_backward, draw, drop, unit, unit_backward
 from tuner_models.ops.cpu.merging import merge
 from tuner_models.ops.cpu.products import (

@@ -9,6 +9,7 @@ from tuner_models.ops.cuda.rows import add_rows, count_up_to, entry_dots, gather
 from tuner_models.ops.portable_topk import (
     SCORES_PER_BLOCK,
     best_of_tiers,
+    choose,
     lay_out_masks,
     lay_out_tiers,
     merge,
