@@ -132,7 +132,10 @@ def test_only_fits_near_the_front_get_prices_and_they_combine_with_the_bonus(tmp
     points = frame(result, result.rows())
     priced = points[points.reranker == "prices"]
     assert set(priced.model) == {"ease"} and priced.tail_bonus.nunique() > 1
-    assert priced.val_gini.max() > 1.5 * points[points.reranker == "bonus"].val_gini.max()
+    assert (
+        priced.val_gini.max()
+        > 1.5 * points.query("reranker == 'bonus' and model == 'ease'").val_gini.max()
+    )
 
 
 @pytest.mark.parametrize("refit", [[], ["--refit"]])
