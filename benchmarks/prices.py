@@ -17,7 +17,7 @@ SHARES = (0.99, 0.95, 0.94, 0.93, 0.86)
 
 
 def front(data: str, seconds: str, rerankers: str | None) -> None:
-    """At each share of the best nDCG, validation chooses the point and test measures it."""
+    """The front's test values at shares of its best nDCG, and those of validation's own choice."""
     flags = {"objectives": "ndcg,gini", "resplit": True, "time": seconds, "rerankers": rerankers}
     run = tuner.search(data, **flags, quiet=True)
     points = run.front
@@ -25,11 +25,17 @@ def front(data: str, seconds: str, rerankers: str | None) -> None:
     print(
         f"{run.points.trial.nunique()} trials; best test nDCG {best.test_ndcg:.4f} ({best.model})"
     )
-    print("| Share of nDCG: validation | test | Test Gini | Test coverage |\n|---|---|---|---|")
+    print(
+        "| Share of nDCG | Test Gini, coverage | Chosen on validation: share, Gini |\n|---|---|---|"
+    )
     for share in SHARES:
-        point = points[points.val_ndcg >= share * best.val_ndcg].iloc[-1]
-        kept = point.test_ndcg / best.test_ndcg
-        print(f"| {share:.0%} | {kept:.1%} | {point.test_gini:.3f} | {point.test_coverage:,.0f} |")
+        read = points[points.test_ndcg >= share * best.test_ndcg]
+        chosen = points[points.val_ndcg >= share * best.val_ndcg].iloc[-1]
+        on_test = f"{read.test_gini.max():.3f}, {read.test_coverage.max():,.0f}"
+        print(
+            f"| {share:.0%} | {on_test} | {chosen.test_ndcg / best.test_ndcg:.1%}, "
+            f"{chosen.test_gini:.3f} |"
+        )
 
 
 def curve(data: str, model: str) -> None:

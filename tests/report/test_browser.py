@@ -3,9 +3,11 @@
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.export.runs import finished_run
 from tests.report.runs import NAMES, ODD, drawn, failed, fair_run, odd_run, stored, with_today
 from tests.search.driving import invoke, plan_for, toys
 from tuner.report.page import render, report_data
@@ -236,3 +238,19 @@ def test_a_finger_on_the_plot_scrolls_the_page(show, tab, tmp_path):
     tab.wait_for_function("(before) => scrollY > before + 50", arg=before, timeout=10_000)
     browser.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     browser.send("Emulation.setTouchEmulationEnabled", {"enabled": False})
+
+
+def test_lorenz_curves_and_item_groups_agree_with_gini(show, tmp_path):
+    brands = tmp_path / "brands.csv"
+    brands.write_text("item,brand\n" + "".join(f"i{n:03},<b>{n % 5}\n" for n in range(200)))
+    flags = {"objectives": "ndcg,gini", "item_groups": brands, "models": "ease", "trials": 1}
+    run = open_run(finished_run(tmp_path / "run", **flags))
+    page = show({"run": run})
+    best, *_, baseline = page.evaluate("document.getElementById('lorenz').data")
+    for curve, row in (best, run.result.front[0]), (baseline, run.result.baseline):
+        assert 2 * np.trapezoid(curve["y"], curve["x"]) == pytest.approx(
+            row.point.test["gini"], abs=0.02
+        )
+    bars = page.evaluate("document.getElementById('item-groups').data")
+    assert np.mean(bars[0]["y"]) == pytest.approx(1, abs=0.03) and len(bars[0]["y"]) == 5
+    assert page.evaluate("document.getElementById('lorenz-groups').data")

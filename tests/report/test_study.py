@@ -7,9 +7,9 @@ import optuna
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+import tuner
 from tests.report.runs import point
 from tests.search.driving import invoke, plan_for, toys
-from tuner.report.study import open_study
 from tuner.search.job import Outcome
 
 
@@ -26,7 +26,7 @@ def test_the_best_trials_are_those_of_the_front(tmp_path, require):
     plan = plan_for(models=toys("Bowl", "Raises"), trials=20, out=tmp_path / "run", require=require)
     result = invoke(plan, work=several_points).close()
     journal = Path(tmp_path, "run", "study.journal")
-    before, study = journal.read_bytes(), open_study(tmp_path / "run")
+    before, study = journal.read_bytes(), tuner.open_run(tmp_path / "run").study
 
     firsts = {row.trial.number: row for row in reversed(result.front)}
     assert len(firsts) > 1 and len(study.trials) == 20

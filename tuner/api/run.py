@@ -16,6 +16,7 @@ from tuner.results.columns import frame
 from tuner.results.point import Row
 
 if TYPE_CHECKING:
+    import optuna
     import pandas as pd
     from matplotlib.figure import Figure
 
@@ -76,6 +77,13 @@ class Run:
     def hypervolume(self) -> float:
         """The front's, on validation."""
         return self._result.hypervolume("val")
+
+    @cached_property
+    def study(self) -> optuna.Study:
+        """A copy in memory, whose best trials are those of the front."""
+        from tuner.report.study import open_study
+
+        return open_study(self.path)
 
     def plot(self, path: str | Path | None = None) -> Figure:
         """The front as a matplotlib figure. `path` saves it, in the format of its suffix."""

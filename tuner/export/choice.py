@@ -11,9 +11,10 @@ from tuner.errors import InputError
 from tuner.results.columns import reported
 from tuner.results.front import matrix
 from tuner.results.goal import BEST, Constraint, Goal
-from tuner.results.point import BASELINE, Point, Row, Trial
+from tuner.results.point import Point, Row, Trial
 from tuner.results.result import Result
 from tuner_metrics import parse_metric
+from tuner_models import MODELS
 
 # A trial's points again, with the draws of these metrics.
 Resample = Callable[[Trial, tuple[str, ...]], Sequence[Point]]
@@ -137,9 +138,8 @@ def _surely(result: Result, goal: Goal, resample: Resample) -> Callable[[Row], b
 
 
 def _find(result: Result, number: int) -> Trial:
-    if number == BASELINE and result.baseline:
-        return result.baseline.trial
-    for trial in result.trials:
+    own = (row.trial for row in result.baselines if row.trial.model in MODELS)
+    for trial in (*own, *result.trials):
         if trial.number == number and trial.points:
             return trial
     raise InputError(

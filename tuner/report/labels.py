@@ -31,6 +31,8 @@ _SPELT = {
     "popreo": "PopREO",
     "poprsp": "PopRSP",
     "umad_rat": "UMADrat",
+    "provider_gini": "provider gini",
+    "provider_coverage": "provider coverage",
     "worst_ndcg": "worst nDCG",
 }
 

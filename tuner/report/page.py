@@ -115,6 +115,9 @@ def payload(
         "metrics": [_metric(name, report) for name in metrics],
         "groups": list(groups.items()),
         "bands": list(bands.items()),
+        "itemGroups": [
+            [labels.short(name), share] for name, share in first.record.get("item_groups", ())
+        ],
         "accuracy": report.goal.accuracy,
         "limits": {
             part: [
@@ -146,7 +149,7 @@ def payload(
                 "model": trial.model,
                 "settings": _spelt(trial.params),
                 "given": is_given(trial),
-                "exportable": trial.number >= BASELINE,
+                "exportable": not is_given(trial),
             }
             for run, trial in trials
         ],
@@ -217,6 +220,8 @@ def _point(
         found["facts"] = _spelt(facts)
     if bounds := _bounds(ref, report.parts, bounded, report.results[ref.run].systems):
         found["bounds"] = bounds
+    if point.exposure:
+        found["exposure"] = point.exposure
     if missed := report.missed(ref):
         found["misses"] = [constraints.spelt(each, report.k) for each in missed]
     return found

@@ -135,8 +135,12 @@ def _difference(*records: Mapping[str, Any]) -> str:
             return f"--{name} ({text})"
     if len({masks_validation(each) for each in records}) > 1:
         return "--mask-validation"
-    known = (n for n in ("groups", "tail") if all(each["data"].get(n) for each in records))
-    return next((f"the content of --{name}" for name in known if both("data", name)), "")
+    known = (
+        n for n in ("groups", "item_groups", "tail") if all(each["data"].get(n) for each in records)
+    )
+    return next(
+        (f"the content of --{name.replace('_', '-')}" for name in known if both("data", name)), ""
+    )
 
 
 def _check_measured(runs: Sequence[StoredRun]) -> None:

@@ -1,27 +1,51 @@
 // The smaller charts: groups and popularity bands for the chosen point, and the search's progress.
 "use strict";
 
-function drawBars(id, columns, yaxis, shapes = []) {
+// The chosen point, the front's ends and the baselines, each with its name and colour.
+function comparedPoints() {
+  const among = report.compared.some(([point]) => point === state.chosen);
+  return [...(among ? [] : [[state.chosen, "Chosen point", "#d1344b"]]), ...report.compared];
+}
+
+function drawBars(id, columns, yaxis, shapes = [], value = valueOf) {
   if (!byId(id)) return;
-  const points = [...report.compared];
-  if (!points.some(([point]) => point === state.chosen)) {
-    points.unshift([state.chosen, "Chosen point", "#d1344b"]);
-  }
-  const measured = points.filter(([point]) => columns.some(([key]) => valueOf(point, key) !== null));
+  const measured = comparedPoints().filter(([point]) => columns.some(([key]) => value(point, key) !== null));
   const traces = measured.map(([point, name, color]) => ({
     type: "bar",
     name: wrapped(name),
     x: columns.map((_, place) => place),
-    y: columns.map(([key]) => valueOf(point, key)),
+    y: columns.map(([key]) => value(point, key)),
     marker: { color },
     hoverinfo: "y+name",
   }));
   const xaxis = axis("", { ...places(columns.map(([, name]) => name)), fixedrange: true });
   xaxis.ticktext = xaxis.ticktext.map((text) => text.replace(" (", "<br>("));
-  // Room for the legend, with or without the chosen point, so that choosing one moves nothing.
+  makeRoom(id);
+  plot(id, traces, { xaxis, yaxis: { ...yaxis, fixedrange: true }, shapes, bargap: 0.3, showlegend: true });
+}
+
+// For the legend, with or without the chosen point, so that choosing one moves nothing.
+function makeRoom(id) {
   const lines = 1 + report.compared.flatMap(([, name]) => wrapped(name).split("<br>")).length;
   byId(id).style.height = `${260 + 19 * lines}px`;
-  plot(id, traces, { xaxis, yaxis: { ...yaxis, fixedrange: true }, shapes, bargap: 0.3, showlegend: true });
+}
+
+function drawLorenz(id, key, noun) {
+  if (!byId(id)) return;
+  const traces = comparedPoints().flatMap(([point, name, color]) => {
+    const y = report.points[point].exposure?.[key];
+    const x = y?.map((_, step) => step / (y.length - 1));
+    return y ? { mode: "lines", name: wrapped(name), x, y, line: { color, width: 2 }, hoverinfo: "x+y+name" } : [];
+  });
+  const share = { tickformat: ".0%", hoverformat: ".1%", range: [0, 1.01], fixedrange: true };
+  const even = { type: "line", x0: 0, y0: 0, x1: 1, y1: 1, line: { color: grey, width: 1, dash: "dot" } };
+  makeRoom(id);
+  plot(id, traces, {
+    xaxis: axis(`Least exposed ${noun}`, share),
+    yaxis: axis("Their exposure on test", share),
+    shapes: [even],
+    showlegend: true,
+  });
 }
 
 // A constraint on every group's nDCG has a limit for each.
@@ -39,6 +63,15 @@ function drawShares() {
   const fifth = across("y", 1 / report.bands.length, "dot");
   const slots = axis(`List slots on ${part}`, { tickformat: ".0%", hoverformat: ".1%" });
   drawBars("bands", report.bands, slots, [fifth]);
+  drawLorenz("lorenz", "items", "items");
+  drawLorenz("lorenz-groups", "item_groups", "item groups");
+  const relative = (point, place) => {
+    const share = report.points[point].exposure?.shares?.[place];
+    return share === undefined ? null : share / report.itemGroups[place][1];
+  };
+  const largest = report.itemGroups.map(([name], place) => [place, name]);
+  const perItem = axis("Slots per item on test", { hoverformat: ".2f" });
+  drawBars("item-groups", largest, perItem, [across("y", 1, "dot")], relative);
 }
 
 function drawProgress() {
