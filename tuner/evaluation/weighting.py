@@ -69,10 +69,11 @@ def choose(fit: Evaluation, goal: Goal, leader: Leader, seed: int) -> Evaluation
     inherited = {key: x for key, x in (leader.weighting or {}).items() if key in usable}
     if inherited and accuracy(other := tried(at | inherited)) > accuracy(best):
         best, at = other, at | inherited
-    # Time may lift a model from far behind. Where nothing has helped, only a new best tries again.
+    # Time may lift a model from far behind. If nothing has helped, only a first fit tries.
     untried = not leader.own and "trend_power" in usable
     bar = leader.accuracy * (FAR if untried else NEAR if inherited else 1)
-    moves = 0 if accuracy(best) < bar else MOVES if leader.own else FIRST_MOVES
+    moves = FIRST_MOVES if not leader.own else MOVES if inherited or "trend_power" in usable else 0
+    moves *= accuracy(best) >= bar
     seen, neighbours = [best.weighting], _neighbours(space, usable, at, rng)
     while len(seen) <= moves and (params := next(neighbours, None)):
         if (settings := space.build(params).in_effect) not in seen:
