@@ -15,6 +15,7 @@ import psutil
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from tuner import machine
 from tuner.search.execution.runner import Runner
 from tuner.search.job import Job, Outcome, Payload
 from tuner_models import ops
@@ -27,6 +28,7 @@ class _GpuProcess:
     """Each worker has a thread with its own CUDA stream, which runs all of a trial's steps."""
 
     def __init__(self, payload: Payload, gpu: str, device: str) -> None:
+        machine.take_over_process()
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
         import_module("tuner.evaluation.trial")  # and so torch, before threads race to import it
         self._task, self._device, self._used = payload.unpack(), device, False
