@@ -4,13 +4,14 @@ import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from tuner_models import ops
 
-pytest.importorskip("triton")
+pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
 SOURCE = "".join(file.read_text() for file in Path(ops.__file__).with_name("cuda").glob("*.py"))
 
 
