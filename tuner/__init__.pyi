@@ -3,6 +3,7 @@ from . import search as search
 from .api.commands import compare as compare
 from .api.commands import evaluate as evaluate
 from .api.commands import fit as fit
+from .api.commands import refresh as refresh
 from .api.run import Run as Run
 from .api.run import open_run as open_run
 from .errors import InputError as InputError

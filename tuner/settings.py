@@ -169,6 +169,7 @@ class FitSettings(EvaluationSettings):
         None, description="cpu, cuda or cuda:N. By default CUDA where there is one."
     )
     recs: Path | None = Field(None, description="Write the test lists to this file.")
+    out: Path | None = Field(None, description="Also save an export in this new or empty folder.")
 
 
 class SearchSettings(EvaluationSettings):

@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
     from torch import Tensor
 
+    from tuner_models.fold_in import FoldIn
     from tuner_models.ops.ranking import Factors
 
     Chain = Sequence[Tensor | ops.Sparse]
@@ -129,6 +130,7 @@ class Products(Scorer):
     Factors are dense or sparse. A chain is multiplied from the left, for one block of users at a
     time, so `Products([R, R.T, R])` never forms the item-item matrix.
     `as_filter` builds the same fit as a function of a history, when that is first needed.
+    `fold_in` builds, for each chain, a way from a history to a row of its first factor.
     """
 
     def __init__(
@@ -136,10 +138,30 @@ class Products(Scorer):
         *chains: Chain,
         sparsity: float | None = None,
         as_filter: Callable[[], Filter] | None = None,
+        fold_in: Callable[[], Sequence[FoldIn]] | None = None,
     ) -> None:
         self.chains = chains
         self.sparsity = sparsity
         self._filter = cache(as_filter) if as_filter else None
+        self._fold_in = fold_in or (self._filter and partial(_fold_in_of, self._filter, chains))
+
+    def fold_ins(self, train: csr_array) -> Sequence[FoldIn]:
+        """One for each chain, or none if only train's users can be scored."""
+        from tuner_models.fold_in import Projected
+
+        if self._fold_in:
+            return self._fold_in()
+        return [Projected.regressed(*self.vectors, train)] if self.vectors else []
+
+    @property
+    def vectors(self) -> tuple[Tensor, Tensor] | None:
+        """[users, dim] and [dim, items], if the scores are their dot products."""
+        from torch import Tensor
+
+        match self.factors:
+            case Tensor() as left, Tensor() as right:
+                return left, right
+        return None
 
     @property
     def filters_history(self) -> bool:
@@ -148,19 +170,21 @@ class Products(Scorer):
     def of_histories(self, histories: csr_array, device: str) -> Scorer:
         assert self._filter
         terms, sparsity = self._filter()
-        chains = (
+        chains = [
             [
                 ops.Sparse.from_scipy(histories if scale is None else histories * scale, device),
                 *chain,
             ]
             for scale, chain in terms
-        )
-        return Products(*chains, sparsity=sparsity)
+        ]
+        fold_in = partial(_fold_in_of, self._filter, chains)
+        return Products(*chains, sparsity=sparsity, fold_in=fold_in)
 
     def rescaled(self, by_item: Tensor) -> Scorer:
         if type(self) is not Products:
             return super().rescaled(by_item)
-        return Products(*(_rescaled(each, by_item) for each in self.chains), sparsity=self.sparsity)
+        chains = (_rescaled(each, by_item) for each in self.chains)
+        return Products(*chains, sparsity=self.sparsity, fold_in=self._fold_in)
 
     def scores(self, users: slice) -> Tensor:
         total = None
@@ -180,15 +204,13 @@ class Products(Scorer):
         return None
 
     def predict(self, users: Tensor, items: Tensor, shape: tuple[int, int]) -> Tensor:
-        from torch import Tensor
-
-        match self.factors:
-            case Tensor() as left, Tensor() as right:
-                factors = zip(left.detach().T, right.detach(), strict=True)
-                return sum(
-                    (of_users[users] * of_items[items] for of_users, of_items in factors),
-                    left.new_zeros(len(users)),
-                )
+        if self.vectors:
+            left, right = self.vectors
+            factors = zip(left.detach().T, right.detach(), strict=True)
+            return sum(
+                (of_users[users] * of_items[items] for of_users, of_items in factors),
+                left.new_zeros(len(users)),
+            )
         return super().predict(users, items, shape)
 
     def state(self) -> dict[str, Tensor]:
@@ -216,6 +238,16 @@ class Products(Scorer):
                 for _, chain in sorted(terms.items())
             )
         )
+
+
+def _fold_in_of(as_filter: Callable[[], Filter], chains: Sequence[Chain]) -> list[FoldIn]:
+    """Where each term of the filter is its chain, with a history in place of the first factor."""
+    from tuner_models.fold_in import Scaled
+
+    terms = as_filter().terms
+    if [list(map(id, rest)) for _, rest in terms] != [list(map(id, x[1:])) for x in chains]:
+        return []
+    return [Scaled(None if scale is None else ops.dense(scale, "cpu")) for scale, _ in terms]
 
 
 def _rescaled(chain: Chain, by_item: Tensor) -> Chain:

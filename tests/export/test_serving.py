@@ -54,7 +54,37 @@ def test_mlflow_serves_an_export(run, tmp_path):
             assert [row["known"] for row in answer] == [True, True, False]
             (from_csv,) = post("user\n007\n", "text/csv")
             assert from_csv["items"][:12] == expected["007"]
-            with pytest.raises(HTTPError, match="400"):
-                post(json.dumps({"inputs": {"user": users}, "params": {"k": 0}}))
+
+            model = load(tmp_path / "moved")
+            rows = [
+                {"user": "v", "history": ["i9", "i12", "?"], "exclude": ["i15"]},
+                {"user": "v", "history": [{"item": "i10", "rating": 5}], "only": ["i13", "i16"]},
+                {"user": "007"},
+            ]
+            wanted = [
+                model.lists(history={"v": ["i9", "i12"]}, exclude=["i15", "i16"]),
+                model.lists(history={"v": ["i10"]}, only=["i13"]),
+                model.lists(["007"], exclude=["i16"]),
+            ]
+            for key in "inputs", "dataframe_records":
+                answer = post(json.dumps({key: rows, "params": {"exclude": ["i16"]}}))
+                assert [row["skipped"] for row in answer] == [1, 0, 0]
+                assert [row["items"] for row in answer] == [
+                    list(model.items[items[items >= 0]]) for items, _ in wanted
+                ]
+            (like,) = post(json.dumps({"inputs": {"item": ["i9"]}}))
+            assert like["items"] == list(model.similar("i9").similar)
+            for body, message in [
+                ({"inputs": {"user": users}, "params": {"k": 0}}, "k 0"),
+                ({"inputs": [{"user": "v", "exclud": ["i9"]}]}, "Did you mean exclude"),
+                ({"inputs": {"user": users}, "params": {"onyl": ["i9"]}}, "no parameter 'onyl'"),
+                ({"inputs": {"user": ["v"], "exclude": ["i9"]}}, "put it in params"),
+                ({"inputs": [{"user": "v", "history": [{"item": "i9", "x": 1}]}]}, "field 'x'"),
+                ({"inputs": [{"history": ["i9"]}]}, "Give the field user"),
+                ({"inputs": {"user": ["v"] * 3000}, "params": {"k": 1000}}, "the limit is"),
+            ]:
+                with pytest.raises(HTTPError, match="400") as refusal:
+                    post(json.dumps(body))
+                assert message in json.load(refusal.value)["message"]
         finally:
             os.killpg(server.pid, signal.SIGKILL)

@@ -1,9 +1,10 @@
-"""`fit`, `evaluate` and `compare`. Keywords are the commands' flags."""
+"""`fit`, `evaluate`, `compare` and `refresh`. Keywords are the commands' flags."""
 
 from __future__ import annotations
 
 import os
 import tempfile
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from tuner.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from tuner.export.recommender import Recommender
 
 
 def fit(data: Any, model: str, *, quiet: bool = False, **settings: Any) -> dict[str, Any]:
@@ -33,6 +36,35 @@ def compare(*runs: str | os.PathLike[str], quiet: bool = False, **settings: Any)
     frame = pd.DataFrame(found.pop("rows"))
     frame.attrs = found
     return frame
+
+
+def refresh(
+    export: str | os.PathLike[str],
+    data: Any,
+    out: str | Path,
+    *,
+    quiet: bool = False,
+    **settings: Any,
+) -> Recommender:
+    """Fit an export's point on new data, and load it. `about["refreshed"]` has what changed."""
+
+    from tuner.api import inputs
+    from tuner.export.format import read_about
+
+    run = read_about(Path(export).expanduser())["settings"] or {}
+    given = settings | {"export": export, "out": out}
+    with tempfile.TemporaryDirectory() as folder:
+        given |= inputs.saved_like(run, data, given.pop("columns", None), Path(folder))
+        return loaded(out, call_with_frames("refresh", given, quiet, Path(folder)), quiet)
+
+
+def loaded(folder: str | Path, about: Mapping[str, Any], quiet: bool) -> Recommender:
+    """A new export. Its warnings are raised if they were not printed."""
+    from tuner.export.recommender import load
+
+    for warning in about["warnings"] if quiet else ():
+        warnings.warn(warning, stacklevel=3)
+    return load(folder)
 
 
 def call_with_frames(

@@ -55,6 +55,19 @@ def save(frame: pd.DataFrame, name: str, folder: Path) -> tuple[Path, bool]:
         ) from None
 
 
+def saved_like(run: Settings, data: Any, columns: Any, folder: Path) -> Settings:
+    """The `data` and `columns` with which new data is read under a run's settings."""
+    if not _is_path(data):
+        names = {str(name) for name in getattr(data, "columns", ())}
+        theirs = parse_columns(run.get("columns")).values()
+        # If the run's own data was a frame, its columns are those of the saved copy.
+        fit = names and all(name in names for name in theirs if isinstance(name, str))
+        settings = run | {"columns": columns or (run.get("columns") if fit else None)}
+        table = _interactions(_table(data, settings), settings)
+        data, columns = save(table, "data", folder)[0], settings.get("columns", "user=user")
+    return {"data": data, "columns": resolve(DataOptions, {}, {"columns": columns}).columns}
+
+
 def _is_path(value: Any) -> bool:
     return value is None or isinstance(value, str | os.PathLike)
 

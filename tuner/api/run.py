@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tuner.api.child import call
-from tuner.api.commands import call_with_frames
+from tuner.api.commands import call_with_frames, loaded
 from tuner.outputs import whole
 from tuner.results import stored
 from tuner.results.columns import frame
@@ -108,12 +108,7 @@ class Run:
     ) -> Recommender:
         """Save the best point that meets `require`, and load it. Keywords are `export`'s flags."""
         given = {"run": self.path, "out": out, "require": require} | settings
-        about = call("export", given, quiet, "tuner.export.recommender")
-        from tuner.export.recommender import load
-
-        for warning in about["warnings"] if quiet else ():
-            warnings.warn(warning, stacklevel=2)
-        return load(out)
+        return loaded(out, call("export", given, quiet, "tuner.export.recommender"), quiet)
 
     def resume(self, *, quiet: bool = False, **settings: Any) -> Run:
         """Finish the run, or raise its total `trials` or `time`. Returns it as it is then."""

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tuner import interrupts, machine
-from tuner.cli import commands, listing
+from tuner.cli import commands, listing, serving
 from tuner.cli.flags import command
 from tuner.cli.output import complain
 from tuner.errors import InputError, SearchError
@@ -26,8 +26,10 @@ app.command()(command(commands.evaluate))
 app.command()(command(commands.data, argument="data"))
 app.command()(command(commands.report, argument="run"))
 app.command()(command(commands.compare, argument="run"))
-app.command()(command(commands.export, argument="run"))
-app.command()(command(commands.recommend, argument="export"))
+app.command()(command(serving.export, argument="run"))
+app.command()(command(serving.recommend, argument="export"))
+app.command()(command(serving.similar, argument="export"))
+app.command()(command(serving.refresh, argument="export"))
 app.command()(command(commands.audit))
 app.command("list")(listing.listing)
 

@@ -1,15 +1,10 @@
 """What each command does and prints. Each imports its own parts, so that the others start fast."""
 
-import shlex
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from tuner.audit.options import AuditSettings
 from tuner.cli.output import complain, out, plain_table, say, show, show_json, show_metrics
-from tuner.export.lists import write_lists
-from tuner.export.options import ExportSettings, RecommendSettings
-from tuner.results.goal import Constraint
 from tuner.settings import (
     CompareSettings,
     DataSettings,
@@ -20,8 +15,6 @@ from tuner.settings import (
     RunSettings,
     SearchSettings,
 )
-from tuner_metrics import parse_metric
-from tuner_metrics.base import GROUP
 
 _PREPARING = {
     *("split", "split_by", "split_at", "split_seed", "resplit", "out"),
@@ -79,18 +72,28 @@ def fit(settings: FitSettings, as_json: bool) -> None:
     """Train and evaluate one configuration, with no Ray and no MLflow."""
     from tuner.evaluation import single
 
-    name, model, device, point = single.fit(settings, say)
+    if settings.out:
+        from tuner.export import build, saving
+
+        saving.check_empty(settings.out)
+    name, model, device, point = fitted = single.fit(settings, say)
+    warnings = build.export_fit(settings, fitted, say)["warnings"] if settings.out else []
+    for warning in warnings:
+        complain(f"Warning: {warning}")
     params = model.model_dump(mode="json") | point.facts | point.weighting
     parts = {"val": point.val, "test": point.test}
     if as_json:
         used = {"epoch": point.epoch, "strength": point.strength, "device": device}
-        show_json({"model": name, "params": params, **used, **parts})
+        saved = {"export": str(settings.out), "warnings": warnings} if settings.out else {}
+        show_json({"model": name, "params": params, **used, **parts, **saved})
         return
     chosen = ", ".join(f"{key}={value}" for key, value in params.items())
     show(f"{name}({chosen}) on {device}" + (f", at epoch {point.epoch}" if point.epoch else ""))
     show_metrics({part: values for part, values in parts.items() if values})
     if settings.recs:
         show(f"Lists: {settings.recs}")
+    if settings.out:
+        show(f"Export: {settings.out}")
 
 
 def evaluate(settings: EvaluateSettings, as_json: bool) -> None:
@@ -185,71 +188,3 @@ def report(settings: ReportSettings, as_json: bool) -> None:
     if papers := [path for path in others if path.parent == page.parent / "paper"]:
         names = ", ".join(path.name for path in papers if path.suffix != ".png")
         show(f"For papers, in {papers[0].parent}: {names}, and each plot as PNG")
-
-
-def export(settings: ExportSettings, as_json: bool) -> None:
-    """Save a run's best point that meets the conditions, as a model that serves lists."""
-    from tuner.export import build
-
-    about = build.export(settings, say)
-    line = say if as_json else show
-    conditions = [Constraint.parse(each).measured for each in about["conditions"]]
-    names = [name for name in [*about["objectives"], *conditions] if name in about["val"]]
-    if not as_json:
-        parts = {"recorded val": "val", "recorded test": "test", "as served": "served"}
-        show_metrics(
-            {
-                title: {name: about[part][name] for name in names if name in about[part]}
-                for title, part in parts.items()
-                if about[part]
-            }
-        )
-    if about["reproduced"]:
-        checked = [f"{n} {v:.4g}" for n, v in about["retrained_val"].items() if n in names]
-        line(
-            f"The export reproduces its recorded validation values: {', '.join(checked) or 'all'}."
-        )
-    if about["refit"]:
-        line("The recorded values are from before the refit, which leaves no data to measure on.")
-    if added := about["added_strength"]:
-        line(f"The strength was changed by {added:+.3g}, so that the served lists meet the bounds.")
-    for text in _group_changes(about):
-        line(text)
-    for warning in about["warnings"]:
-        complain(f"Warning: {warning}")
-    folder = shlex.quote(str(settings.out))
-    line(f"Saved. To write its lists: tuner recommend {folder} --out lists.tsv")
-    model_uri = None
-    if settings.mlflow:
-        from tuner.export.publishing import log_model
-
-        model_uri = log_model(settings.out, about)
-        line(f"To serve it: mlflow models serve -m {model_uri} --env-manager local")
-    if as_json:
-        show_json({"export": str(settings.out), **about, "model_uri": model_uri})
-
-
-def _group_changes(about: dict[str, Any]) -> Iterator[str]:
-    """A gap between groups can close merely by serving some of them worse."""
-    named = [*about["objectives"], *(Constraint.parse(x).measured for x in about["conditions"])]
-    own = about["test"] or about["val"]
-    groups = {
-        key: name for n, name in enumerate(about["groups"], 1) if (key := f"{GROUP}{n}") in own
-    }
-    if groups and any(parse_metric(name).grouped for name in named):
-        for system, theirs in about["compared"].items():
-            changes = (
-                f"{name} {own[key] - theirs[key]:+.4f}"
-                for key, name in groups.items()
-                if key in theirs
-            )
-            yield f"Each group's test nDCG, against {system}: {', '.join(changes)}"
-
-
-def recommend(settings: RecommendSettings, as_json: bool) -> None:
-    """Write lists from an export, leaving out every item that a user is known to have."""
-    counts = write_lists(settings, say)
-    if as_json:
-        show_json({"out": str(settings.out), **counts})
-    else:
-        show(f"Wrote {counts['rows']:,} rows for {counts['users']:,} users to {settings.out}")

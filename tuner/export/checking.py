@@ -19,7 +19,7 @@ TOLERANCE = 1e-5  # as a share of the value
 def check(model: Recommender, task: Task, goal: Goal) -> dict[str, Any]:
     """`reproduced` is None after a refit, which leaves nothing to measure accuracy on."""
     about, warnings = model.about, []
-    measured = {} if about["refit"] else _validation(model, task)
+    measured = _validation(model, task) if task.split.val.nnz else {}
     recorded = about["val"]
     changed = [
         name
@@ -35,7 +35,10 @@ def check(model: Recommender, task: Task, goal: Goal) -> dict[str, Any]:
             ". Another device or library version, or a change to a plug-in, "
             "can cause that."
         )
-    if unmet := goal.missed(Point(0, recorded | measured, {})):
+    unmet = goal.missed(Point(0, recorded | measured, {}))
+    if "refreshed" in about:  # whose exposure is set on the served lists alone
+        unmet = [each for each in unmet if not parse_metric(each.measured).exposure]
+    if unmet:
         warnings.append(f"On validation it misses {' and '.join(map(str, unmet))}.")
     served = {}
     if task.needs_ranking:
@@ -49,7 +52,7 @@ def check(model: Recommender, task: Task, goal: Goal) -> dict[str, Any]:
         if each.metric in served and each not in unmet
     ]
     return {
-        "reproduced": None if about["refit"] else not changed,
+        "reproduced": not changed if task.split.val.nnz else None,
         "retrained_val": measured,
         "served": served,
         "warnings": warnings,

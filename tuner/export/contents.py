@@ -13,16 +13,17 @@ from tuner.evaluation.single import extended
 from tuner.evaluation.sweep import Evaluation
 from tuner.evaluation.task import Task
 from tuner.evaluation.trial import retrain
-from tuner.export import shortlist
+from tuner.export import histories, shortlist
 from tuner.export.format import Contents
 from tuner.results.goal import Goal
 from tuner.results.point import Point
-from tuner.settings import SearchSettings
+from tuner.settings import EvaluationSettings
 from tuner_metrics import parse_metric
 from tuner_metrics.base import MAX_CUTOFF
 from tuner_models.base import Context, Model
 from tuner_models.rerank.base import Reranker, State
 from tuner_models.scorers import Deferred
+from tuner_models.weighting import Weighting
 
 PARTS = ("val", "test", "served")
 WEAKEST, PROBE, STRONGEST, STEPS, HALVINGS = 0.01, 0.1, 1e4, 13, 6  # of an added strength
@@ -35,6 +36,7 @@ def gather(
     point: Point,
     goal: Goal,
     about: dict[str, Any],
+    baseline: Model,
 ) -> Contents:
     split, longest, reranker = task.split, MAX_CUTOFF, task.reranker_of(point)
     ratings = (
@@ -51,6 +53,8 @@ def gather(
         state = _states(fit, reranker, added)
         while type(scorer) is Deferred:
             scorer = scorer.built
+        weighting, filters = Weighting(**point.weighting), trained.scorer.filters_history
+        history = histories.arrays_of(scorer, split, weighting, filters)
         if type(scorer) not in shortlist.BUILT_IN:
             longest, ratings = max(shortlist.LONGEST, task.length), None
             length = min(longest, len(task.tail))
@@ -74,21 +78,29 @@ def gather(
         "mask_validation": split.mask_validation,
         "added_strength": added,
         "ratings": ratings,
+        "ranks": "ranking" in model.tasks,
         "device": ctx.device,
     }
-    return Contents(about | serving, scorer, split, task.tail, state)
+    popular = next(baseline.fit(split.train, task.context(ctx))).scores(slice(0, 1))[0]
+    scores = popular.numpy(force=True)
+    return Contents(about | serving, scorer, split, task.tail, state, scores, history)
 
 
 def _states(fit: Evaluation, reranker: Reranker, added: float) -> State:
     """The re-ranker's arrays, and under a part's name those that differ for its masks."""
-    evaluator, found = fit.evaluator, reranker.fit(fit.candidates["val"], fit.evaluator.context)
+    evaluator = fit.evaluator
+    # With one more user, in no group, who stands for every new one.
+    groups = torch.nn.functional.pad(evaluator.context.groups, (0, 1), value=-1)
+    ctx = evaluator.context._replace(groups=groups)
+    found = reranker.fit(fit.candidates["val"], ctx)
     own = {"served": reranker.stronger(added)} if added or reranker.reads_all_scores else {}
     candidates = fit.candidates
     if reranker.reads_all_scores:
         candidates = evaluator.candidates(fit.scorer, PARTS) | candidates
         own["test"] = reranker
     for part, each in own.items():
-        found |= {f"{part}.{name}": x for name, x in evaluator.fit(each, candidates, part).items()}
+        state = each.fit(candidates[part if each.reads_all_scores else "val"], ctx)
+        found |= {f"{part}.{name}": x for name, x in state.items()}
     return found
 
 
@@ -133,7 +145,7 @@ def _strength_to_add(fit: Evaluation, point: Point, goal: Goal) -> float:
     return high
 
 
-def on_all_data(loaded: Loaded, task: Task, settings: SearchSettings) -> Task:
+def on_all_data(loaded: Loaded, task: Task, settings: EvaluationSettings) -> Task:
     """Every pair in train, and so nothing to measure."""
     metrics = ("rmse",) * task.predicts_ratings + (f"ndcg@{task.length}",)
     task = replace(task, metrics=metrics, reported=())

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 FORMAT = 2
 IDS, SCORER, SERVING, ABOUT = EXPORT_FILES
 PARTS = ("train", "val", "test")
+HISTORY = "history."
 
 
 class _Data(BaseModel):
@@ -42,7 +43,10 @@ class _About(BaseModel, strict=True):
     mask_validation: bool
     reranker: str
     reranking: dict[str, Any]
+    weighting: dict[str, float]
     refit: bool
+    ranks: bool
+    settings: dict[str, Any] | None
     ratings: list[float] | None = Field(min_length=2, max_length=2)
     sha256: dict[str, str]
 
@@ -53,6 +57,8 @@ class Contents(NamedTuple):
     split: Split  # who has which item; the ratings are not saved
     tail: np.ndarray  # each item's membership
     reranking: dict[str, Any]  # the re-ranker's state, or a plug-in's lists under each mask
+    baseline: np.ndarray | None  # each item's score for a user of whom nothing is known
+    history: dict[str, Any]  # what scoring a history needs; see `histories.py`
 
 
 def write(folder: Path, contents: Contents) -> None:
@@ -60,8 +66,9 @@ def write(folder: Path, contents: Contents) -> None:
 
     split = contents.split
     contents.scorer.save(folder / SCORER)
-    arrays = {name: each.numpy(force=True) for name, each in contents.reranking.items()}
-    arrays["tail"] = contents.tail
+    tensors = contents.reranking | {HISTORY + name: x for name, x in contents.history.items()}
+    arrays = {name: each.numpy(force=True) for name, each in tensors.items()}
+    arrays |= {"tail": contents.tail, "baseline": contents.baseline}
     for part in PARTS:
         matrix = getattr(split, part)
         arrays |= {f"{part}.indptr": matrix.indptr, f"{part}.indices": matrix.indices}
@@ -70,7 +77,7 @@ def write(folder: Path, contents: Contents) -> None:
     (folder / SCORER).chmod((folder / SERVING).stat().st_mode)
     ids = {"users": split.users.tolist(), "items": split.items.tolist()}
     (folder / IDS).write_text(json.dumps(ids))
-    digests = {name: _digest(folder / name) for name in (IDS, SCORER, SERVING)}
+    digests = {name: digest(folder / name) for name in (IDS, SCORER, SERVING)}
     write_about(folder, {"format": FORMAT, **contents.about, "sha256": digests})
 
 
@@ -88,6 +95,7 @@ def read_about(folder: Path) -> dict[str, Any]:
             reranker = "bonus" if strength or by_group else PLAIN
             about |= {"format": 2, "reranker": reranker, "reranking": bonus}
             about["mask_validation"] = about["protocol"] != "audit"
+            about |= {"weighting": {}, "ranks": True, "settings": None}
         if about["format"] == FORMAT:
             _About.model_validate(about)
             return about
@@ -97,20 +105,26 @@ def read_about(folder: Path) -> dict[str, Any]:
             "wrote; a run folder has to be exported first."
         ) from None
     except (ValueError, KeyError, TypeError):
-        raise _damaged(folder / ABOUT) from None
+        raise damaged(folder / ABOUT) from None
     raise InputError(
         f"{folder / ABOUT} has format {about['format']}, and this version of tuner reads up to "
         f"{FORMAT}. Use the version that wrote it, or export the run again."
     )
 
 
-def read(folder: Path) -> Contents:
+def verified(folder: Path) -> dict[str, Any]:
+    """The content of export.json, once the other files are known to be whole."""
     about = read_about(folder)
     # The kernels trust their indices, so a cut or swapped file must not reach them.
     for name in IDS, SCORER, SERVING:
         path = folder / name
-        if not path.is_file() or _digest(path) != about["sha256"].get(name):
-            raise _damaged(path)
+        if not path.is_file() or digest(path) != about["sha256"].get(name):
+            raise damaged(path)
+    return about
+
+
+def read(folder: Path) -> Contents:
+    about = verified(folder)
 
     import numpy as np
     from safetensors.numpy import load_file
@@ -136,12 +150,24 @@ def read(folder: Path) -> Contents:
         fingerprint=about["data"]["fingerprint"],
         mask_validation=about["mask_validation"],
     )
-    return Contents(about, load_scorer(folder / SCORER), split, arrays.pop("tail"), arrays)
+    tail, baseline = arrays.pop("tail"), arrays.pop("baseline", None)
+    history = {
+        x.removeprefix(HISTORY): arrays.pop(x) for x in list(arrays) if x.startswith(HISTORY)
+    }
+    return Contents(about, load_scorer(folder / SCORER), split, tail, arrays, baseline, history)
+
+
+def check_recent(about: dict[str, Any], feature: str) -> None:
+    if about["settings"] is None:
+        raise InputError(
+            f"{feature} cannot come from an export of version 0.1.0, which lacks what that needs. "
+            "Export the run again with `tuner export`."
+        )
 
 
 def check_request(about: dict[str, Any], k: Any, part: Any) -> None:
     longest = about["longest"]
-    if k is not None and not (isinstance(k, Integral) and 1 <= int(k) <= longest):
+    if k is not None and not (isinstance(k, Integral) and k is not True and 1 <= int(k) <= longest):
         raise InputError(f"--k {k}: this export lists 1 to {longest} items. Ask within that.")
     if part not in (None, "val", "test"):
         raise InputError(f"--part {part}: it must be val or test, or be left out.")
@@ -152,12 +178,12 @@ def check_request(about: dict[str, Any], k: Any, part: Any) -> None:
         )
 
 
-def _digest(path: Path) -> str:
+def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _damaged(path: Path) -> InputError:
+def damaged(path: Path) -> InputError:
     return InputError(
         f"{path} is missing or is not as `tuner export` wrote it. "
         "Copy the whole folder again, or export the run again."

@@ -16,6 +16,7 @@ from tuner.tracking.store import Store, without_secrets
 
 # What loading imports. The model carries tuner's own code, so no index is asked for that.
 REQUIREMENTS = (
+    "duckdb",
     "lazy-loader",
     "llvmlite",
     "numba",
@@ -56,10 +57,21 @@ def _log(folder: Path, about: dict[str, Any], store: Store) -> str:
     mlflow.set_tracking_uri(store.uri)
     mlflow.set_experiment(experiment_id=experiment)
     # MLflow refuses integers in a string column, and in any other reads 007 from a CSV as 7.
-    users = json.loads((folder / export_format.IDS).read_bytes())["users"]
-    numbered = all(map(WHOLE_NUMBER.fullmatch, users))
-    asked, user = ColSpec(AnyType() if numbered else "string", "user"), ColSpec("string", "user")
-    lists = ColSpec(Array(DataType.string), "items"), ColSpec(Array(DataType.double), "scores")
+    ids = json.loads((folder / export_format.IDS).read_bytes())
+    asked: list[Any] = [
+        ColSpec(AnyType() if all(map(WHOLE_NUMBER.fullmatch, ids[f"{x}s"])) else "string", x, False)
+        for x in ("user", "item")
+    ]
+    # With an Array among the inputs, MLflow would take {"user": [...]} for a single row.
+    asked += [ColSpec(AnyType(), name, False) for name in ("history", "only", "exclude")]
+    answered: list[Any] = [
+        *(ColSpec("string", name, False) for name in ("user", "item")),
+        ColSpec("boolean", "known"),
+        ColSpec("long", "skipped", False),
+        ColSpec(Array(DataType.string), "items"),
+        ColSpec(Array(DataType.double), "scores"),
+    ]
+    params = [ParamSpec(name, "string", [], (-1,)) for name in ("only", "exclude")]
     chosen = {name: about[name] for name in ("model", "trial", "point", "epoch", "strength")}
     return mlflow.pyfunc.log_model(
         name="recommender",
@@ -68,9 +80,9 @@ def _log(folder: Path, about: dict[str, Any], store: Store) -> str:
         code_paths=[package.__path__[0] for package in (tuner, tuner_models, tuner_metrics)],
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
         signature=ModelSignature(
-            Schema([asked]),
-            Schema([user, ColSpec("boolean", "known"), *lists]),
-            ParamSchema([ParamSpec("k", "long", about["length"])]),
+            Schema(asked),
+            Schema(answered),
+            ParamSchema([ParamSpec("k", "long", about["length"]), *params]),
         ),
         input_example=pd.DataFrame({"user": ["a user's id"]}),
         params=about["params"] | chosen | {"refit": about["refit"]},

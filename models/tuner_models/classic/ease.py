@@ -14,6 +14,8 @@ from tuner_models.scorers import Filter, Products, Scorer
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+    from tuner_models.fold_in import FoldIn
+
 
 class EASE(Model):
     """A ridge filter, solved on the smaller of the user and item sides.
@@ -64,7 +66,16 @@ class EASE(Model):
                 inverse = scaled_inverse(wide, penalty, ctx.device)
                 return Filter([(by_item, [to_users, inverse, history])], sparsity=0.0)
 
-            yield Products([graph, history], sparsity=sparsity, as_filter=as_filter)
+            def fold_in() -> list[FoldIn]:
+                from tuner_models.fold_in import UserRidge, among_users
+
+                scales = by_item**2, degree_power(pairs, 1, -self.user_power) / penalty
+                items, users = (ops.dense(each, "cpu") for each in scales)
+                inverse = scaled_inverse(wide, penalty, ctx.device)
+                return [UserRidge(*among_users(pairs), items, users, inverse, self.prune)]
+
+            chain = graph, history
+            yield Products(chain, sparsity=sparsity, as_filter=as_filter, fold_in=fold_in)
         else:
             graph *= -columns
             history = ops.Sparse.from_scipy(

@@ -15,6 +15,8 @@ from tuner_models.scorers import Filter, Products, Scorer
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+    from tuner_models.fold_in import FoldIn
+
 # The two distances favour nodes with few interactions. They are for the audit's grid, not searched.
 Similarity = Literal["cosine", "jaccard", "dice", "dot", "manhattan", "euclidean"]
 
@@ -37,11 +39,11 @@ class _KNN(Model):
 
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
         from tuner_models.ops.degrees import graph_sparsity
-        from tuner_models.ops.neighbours import nearest
+        from tuner_models.ops.neighbours import SIMILARITIES, nearest
 
         pairs = ops.binary(train)
         nodes = pairs if self.by_users else pairs.T.tocsr()
-        graph = nearest(
+        graph = nearest_of_each = nearest(
             nodes,
             nodes.T.tocsr(),
             self.neighbours,
@@ -54,8 +56,20 @@ class _KNN(Model):
         factors = (graph, pairs) if self.by_users else (pairs, graph)
         chain = [ops.Sparse.from_scipy(factor, ctx.device) for factor in factors]
         sparsity = graph_sparsity(graph.nnz, nodes.shape[0])
-        as_filter = None if self.by_users else lambda: Filter([(None, chain[1:])], sparsity)
-        yield Products(chain, sparsity=sparsity, as_filter=as_filter)
+        if not self.by_users:
+            yield Products(
+                chain, sparsity=sparsity, as_filter=lambda: Filter([(None, chain[1:])], sparsity)
+            )
+            return
+
+        def fold_in() -> list[FoldIn]:
+            from tuner_models.fold_in import NearestUsers, among_users
+
+            k, kind = min(self.neighbours, nodes.shape[0]), SIMILARITIES.index(self.similarity)
+            weakest = NearestUsers.weakest_edges(nearest_of_each, k) if self.reverse else None
+            return [NearestUsers(*among_users(pairs), k, kind, self.shrink, weakest)]
+
+        yield Products(chain, sparsity=sparsity, fold_in=fold_in)
 
     def memory(self, shape: Shape) -> int:
         nodes = shape.users if self.by_users else shape.items

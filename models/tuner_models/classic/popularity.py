@@ -23,5 +23,8 @@ class Popularity(Model):
 
 
 def same_for_all(scores: np.ndarray, train: csr_array, ctx: Context) -> Scorer:
+    from tuner_models.fold_in import Constant
+
     everyone = np.ones((train.shape[0], 1))
-    return Products([ops.dense(everyone, ctx.device), ops.dense(scores[None, :], ctx.device)])
+    chain = ops.dense(everyone, ctx.device), ops.dense(scores[None, :], ctx.device)
+    return Products(chain, fold_in=lambda: [Constant()])

@@ -14,6 +14,8 @@ from tuner_models.scorers import Filter, Products, Scorer
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+    from tuner_models.fold_in import FoldIn
+
 
 class GFCF(Model):
     """A linear graph filter plus an ideal low-pass filter, with no training.
@@ -50,7 +52,17 @@ class GFCF(Model):
             low_pass = [ops.dense(basis, ctx.device), items]
             return Filter([(self.alpha * degree_power(pairs, 0, -0.5), low_pass), term])
 
-        yield Products([ops.dense(users, ctx.device), items], linear, as_filter=as_filter)
+        def fold_in() -> list[FoldIn]:
+            from tuner_models.fold_in import Projected, Scaled
+
+            table = ops.dense(self.alpha * degree_power(pairs, 0, -0.5)[:, None] * basis, "cpu")
+            return [
+                Projected(table, table.new_zeros(len(items))),
+                Scaled(ops.dense(term[0], "cpu")),
+            ]
+
+        chains = [ops.dense(users, ctx.device), items], linear
+        yield Products(*chains, as_filter=as_filter, fold_in=fold_in)
 
     def memory(self, shape: Shape) -> int:
         return 96 * shape.pairs + 40 * max(self.rank, 64) * (shape.users + shape.items)

@@ -1,0 +1,187 @@
+"""What a caller asks for, with its ids turned into indices."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import accumulate, chain, repeat
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tuner.data.ids import index_of, look_up
+from tuner.errors import InputError
+from tuner.export.masks import ItemSets, no_sets
+
+if TYPE_CHECKING:
+    from tuner.data.interactions import Interactions
+
+_SKIPPED = {
+    "history": "Unknown items of the histories are skipped",
+    "only": "Unknown items of `only` cannot be listed",
+    "exclude": "Unknown items of `exclude` are never listed anyway",
+    "items": "Unknown items have no similar ones",
+}
+
+
+class ByRow(list[Any]):
+    """Items or None for each user that is asked for, in order, so that an id may repeat."""
+
+    @property
+    def detailed(self) -> bool:
+        """Whether any item is an event: a mapping with more than the item's id."""
+        return any(isinstance(item, dict) for items in self for item in items or ())
+
+
+class Details(NamedTuple):
+    """Of each entry of the histories. NaN stands for a rating or a time that is not given."""
+
+    ratings: np.ndarray | None = None
+    times: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+
+class Request:
+    """Users are known by their place in `users`. `rows` has each one's row in train, or -1."""
+
+    def __init__(self, users: np.ndarray, rows: np.ndarray, columns: Mapping[str, int]) -> None:
+        self.users, self.rows, self._columns = users, rows, columns
+        self.history = self.only = self.exclude = self.nothing = no_sets(len(users))
+        self.details = Details()
+        self.barred = np.zeros(len(columns), bool)  # for every user
+        self.notes: list[str] = []  # on reading the history
+        self.unknown: dict[str, list[str]] = {}  # the distinct items that each argument had
+
+    @property
+    def from_history(self) -> np.ndarray:
+        """Whether each user's history has an item that the model knows."""
+        return self._counts(self.history.items >= 0) > 0
+
+    @property
+    def unknown_in_history(self) -> np.ndarray:
+        return self._counts(self.history.items < 0)
+
+    @property
+    def most_barred(self) -> int:
+        """The most items that `only` and `exclude` can take from one user."""
+        if self.only is not self.nothing:
+            return len(self.barred)
+        own = 0 if self.exclude is self.nothing else np.diff(self.exclude.indptr).max(initial=0)
+        return int(np.count_nonzero(self.barred) + own)
+
+    def cautions(self) -> Iterator[str]:
+        if len(unknown := self.users[(self.rows < 0) & ~self.from_history]):
+            yield (
+                f"Unknown users get the popular list: {len(unknown):,} of {len(self.users):,}. "
+                f"The first is {unknown[0][:40]!r}."
+            )
+        yield from self.notes
+        yield from self.skipped()
+
+    def skipped(self) -> Iterator[str]:
+        for name, ids in self.unknown.items():
+            yield f"{_SKIPPED[name]}: {len(ids):,}. The first is {ids[0][:40]!r}."
+
+    def restrict(self, name: str, given: Any) -> None:
+        """Apply `only` or `exclude`: ids for every user, or a mapping or a frame for some."""
+        if given is None:
+            return
+        if isinstance(given, Mapping | ByRow) or hasattr(given, "columns"):
+            setattr(self, name, self.sets(name, given))
+            return
+        listed = np.zeros(len(self.barred) + 1, bool)  # the last takes unknown items
+        listed[self.columns(name, _listed(given))] = True
+        self.barred |= ~listed[:-1] if name == "only" else listed[:-1]
+
+    def sets(self, name: str, given: Any) -> ItemSets:
+        if hasattr(given, "columns"):
+            if not {"user", "item"} <= set(given.columns):
+                raise InputError(
+                    f"{name} has the columns {', '.join(map(str, given.columns))}, and a frame "
+                    "needs user and item. For the same items for everyone, give one column."
+                )
+            return self._of_pairs(name, *factorized(given, "user"), *factorized(given, "item"))[0]
+        lists = given if isinstance(given, ByRow) else list(given.values())
+        row = np.arange(len(lists)) if lists is given else self._places_in(as_ids(given), name)
+        if absent := [at for at, each in enumerate(lists) if each is None]:
+            row[np.isin(row, absent)] = -1
+        lists = [() if each is None else _listed(each) for each in lists]
+        indptr = np.array([0, *accumulate(map(len, lists))])
+        return ItemSets(indptr, self.columns(name, list(chain.from_iterable(lists))), row)
+
+    def add_events(self, pairs: Interactions, by_row: bool = False) -> None:
+        """`by_row`: the pairs' users are named by their places."""
+        ids = pairs.user, pairs.users.tolist(), pairs.item, pairs.items.tolist()
+        self.history, order = self._of_pairs("history", *ids)
+        if by_row:
+            row = look_up(map(str, range(len(self.users))), index_of(pairs.users))
+            self.history = self.history._replace(row=row)
+        given = pairs.rating, pairs.time, pairs.weight
+        self.details = Details(*(None if each is None else each[order] for each in given))
+
+    def columns(self, name: str, ids: Collection[Any]) -> np.ndarray:
+        """Each item's column, or -1."""
+        try:
+            found = np.fromiter(map(self._columns.get, ids, repeat(-1)), np.int32, len(ids))
+        except TypeError:  # a value that is no id, which is refused below
+            found = np.full(len(ids), -1, np.int32)
+        if len(missed := (found < 0).nonzero()[0]):
+            values = list(ids)
+            texts = as_ids([values[at] for at in missed.tolist()], name)
+            found[missed] = again = look_up(texts, self._columns)
+            if unknown := [text for text, at in zip(texts, again.tolist(), strict=True) if at < 0]:
+                self.unknown[name] = list(dict.fromkeys([*self.unknown.get(name, ()), *unknown]))
+        return found
+
+    def _counts(self, flags: np.ndarray) -> np.ndarray:
+        """Of each user's flagged entries in the histories."""
+        (indptr, _, row), totals = self.history, np.zeros(len(flags) + 1, np.int64)
+        flags.cumsum(out=totals[1:])
+        return (totals[indptr[row + 1]] - totals[indptr[row]]) * (row >= 0)
+
+    def _of_pairs(
+        self, name: str, user: np.ndarray, users: list[str], item: np.ndarray, items: list[str]
+    ) -> tuple[ItemSets, np.ndarray]:
+        order = np.argsort(user, kind="stable")
+        indptr = np.append(0, np.bincount(user, minlength=len(users)).cumsum())
+        columns = self.columns(name, items)[item[order]]
+        return ItemSets(indptr, columns, self._places_in(users, name)), order
+
+    def _places_in(self, users: list[str], name: str) -> np.ndarray:
+        index = index_of(np.array(users, object))
+        if len(index) < len(users):
+            twice = next(user for at, user in enumerate(users) if index[user] != at)
+            raise InputError(f"{name} spells the user {twice!r} in two ways. Use one.")
+        return look_up(self.users, index)
+
+
+def factorized(frame: Any, column: str) -> tuple[np.ndarray, list[str]]:
+    """Each row's index into the column's distinct ids, and those."""
+    codes, values = frame[column].factorize()
+    if (codes < 0).any():
+        raise InputError(
+            f"Row {int(codes.argmin())} of the frame has no {column}. Correct it, or drop such "
+            "rows with `dropna`."
+        )
+    return codes, as_ids(values, column)
+
+
+def as_ids(values: Any, name: str = "users") -> list[str]:
+    """Ids as trimmed text, with 7 for the float 7.0."""
+    if hasattr(values, "columns"):
+        raise InputError("A frame is not a list of ids. Give one of its columns.")
+    return [each.strip() if type(each) is str else _as_id(each, name) for each in _listed(values)]
+
+
+def _as_id(value: Any, name: str) -> str:
+    if value is None or (isinstance(value, Iterable) and not isinstance(value, str)):
+        raise InputError(f"{name} holds {value!r:.60}, which is no id. Give text or a number.")
+    whole = isinstance(value, float) and value.is_integer()
+    return str(int(value)) if whole else str(value).strip()
+
+
+def _listed(values: Any) -> list[Any]:
+    if type(values) is list:
+        return values
+    values = values.tolist() if hasattr(values, "tolist") else values
+    several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
+    return list(values) if several else [values]
