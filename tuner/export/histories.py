@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tuner.data.interactions import pair_keys
-from tuner.export.masks import ItemSets, union
+from tuner.export.masks import ItemFlags, ItemSets, union
 from tuner_models import fold_in, ops
 from tuner_models.scorers import Products, Scorer
 from tuner_models.weighting import Scales, Weighting
@@ -56,7 +56,7 @@ class Histories:
             }
         )
         self._pattern = train.indptr.astype(np.int64), train.indices.astype(np.int32)
-        self._no_items = np.zeros(train.shape[1], bool)
+        self._no_items = ItemFlags(train.shape[1])
         self.personal = not any(isinstance(each, fold_in.Constant) for each in self._fold_ins)
         self.weighted = "scales" in arrays
         # How many numbers a user takes on the way, at most.

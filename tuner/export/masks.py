@@ -21,26 +21,71 @@ class ItemSets(NamedTuple):
     row: np.ndarray  # int64, for each user of a request
 
 
+class ItemFlags:
+    """One set of items for all users, as bits."""
+
+    def __init__(self, items: int) -> None:
+        self.items, self.count, self.words = items, 0, np.zeros(-(-items // 64), uint64)
+
+    def add(self, items: np.ndarray, others: bool) -> None:
+        """These items, or all the `others`."""
+        self.count += _add(self.words, items, others, self.items)
+
+
+_NO_STARTS, _NO_ITEMS = np.zeros(1, np.int64), np.empty(0, np.int32)
+
+
 def no_sets(users: int) -> ItemSets:
-    return ItemSets(np.zeros(1, np.int64), np.empty(0, np.int32), np.full(users, -1))
+    return ItemSets(_NO_STARTS, _NO_ITEMS, np.full(users, -1))
 
 
 def union(
     places: np.ndarray,
     sets: tuple[ItemSets, ItemSets, ItemSets],
     only: ItemSets,
-    common: np.ndarray,
+    common: ItemFlags,
 ) -> ops.Sparse:
-    """For the users at these places: their `sets`, what is not in their `only`, and `common`.
+    """For the users at these places: their `sets`, what is not in their `only`, and `common`."""
+    plain = tuple(map(tuple, (*sets, only)))  # which Numba dispatches on sooner
+    indptr, indices, values = _union(places, plain, common.words, common.count, common.items)
+    tensor = torch.from_numpy
+    return ops.Sparse(tensor(indptr), tensor(indices), tensor(values), common.items)
 
-    `common` has a flag for each item.
-    """
-    words = np.zeros(-(-len(common) // 64), uint64)
-    words.view(np.uint8)[: -(-len(common) // 8)] = np.packbits(common, bitorder="little")
-    plain = [tuple(each) for each in (*sets, only)]  # which Numba dispatches on sooner
-    arrays = _union(places, tuple(plain), words, np.count_nonzero(common), len(common))
-    indptr, indices, values = map(torch.from_numpy, arrays)
-    return ops.Sparse(indptr, indices, values, len(common))
+
+@jit(nogil=True)
+def counts(indptr: np.ndarray, items: np.ndarray, rows: np.ndarray, known: bool) -> np.ndarray:
+    """Of the known items in each user's set, or of the unknown ones."""
+    found = np.zeros(len(rows), np.int64)
+    for user, row in enumerate(rows):
+        if row >= 0:
+            for item in items[indptr[row] : indptr[row + 1]]:
+                found[user] += (item >= 0) == known
+    return found
+
+
+@jit(nogil=True)
+def _set(words: np.ndarray, items: np.ndarray, invert: bool, width: int) -> None:
+    for item in items:
+        if item >= 0:
+            words[item >> 6] |= uint64(1) << uint64(item & 63)
+    if invert:
+        for word in range(len(words)):
+            words[word] = ~words[word]
+        words[-1] &= ~uint64(0) >> uint64(-width % 64)
+
+
+@jit(nogil=True)
+def _add(words: np.ndarray, items: np.ndarray, invert: bool, width: int) -> int:
+    """Returns how many bits are new."""
+    added, count = np.zeros_like(words), 0
+    _set(added, items, invert, width)
+    for word in range(len(words)):
+        new = added[word] & ~words[word]
+        words[word] |= new
+        while new:
+            new &= new - uint64(1)
+            count += 1
+    return count
 
 
 @jit(nogil=True)
@@ -62,12 +107,7 @@ def _union(
             starts, items, rows = sets[kind]
             row = rows[place]
             if row >= 0:
-                for item in items[starts[row] : starts[row + 1]]:
-                    if item >= 0:
-                        words[item >> 6] |= uint64(1) << uint64(item & 63)
-                if kind == len(sets) - 1:
-                    words[:] = ~words
-                    words[-1] &= ~uint64(0) >> uint64(-width % 64)
+                _set(words, items[starts[row] : starts[row + 1]], kind == len(sets) - 1, width)
         for word in range(len(words)):
             bits = words[word] | common[word]
             while bits:

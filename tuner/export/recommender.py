@@ -20,6 +20,7 @@ from tuner.errors import InputError
 from tuner.evaluation.candidates import find_candidates
 from tuner.export import format as export_format
 from tuner.export.histories import Histories
+from tuner.export.lookup import IdTable
 from tuner.export.masks import ItemSets, union
 from tuner.export.request import ByRow, Request, as_ids, factorized
 from tuner.export.shortlist import Shortlist
@@ -105,7 +106,7 @@ class Recommender:
                 "model with a built-in scorer. Use `recommend`."
             )
         rows = self.rows(as_ids(users))
-        columns = look_up(as_ids(items, "items"), self._column_of)
+        columns = look_up(as_ids(items, "items"), self._item_index[0])
         if len(rows) != len(columns):
             raise InputError(f"{len(rows)} users and {len(columns)} items: give one item a user.")
         predicted = np.full(len(rows), np.nan, np.float32)
@@ -151,7 +152,7 @@ class Recommender:
             is_frame = not read and hasattr(history, "columns")
             users = read.users if read else factorized(history, "user")[1] if is_frame else history
         asked = self.users if users is None else np.array(as_ids(users), object)
-        request = Request(asked, self.rows(asked), self._column_of)
+        request = Request(asked, self.rows(asked.tolist()), *self._item_index)
         if read:
             request.add_events(read.pairs, isinstance(history, ByRow))
             request.notes = read.notes
@@ -180,7 +181,7 @@ class Recommender:
             else:
                 rows = request.rows[places]
                 found = self._ranked(self._own_scorer(), mask, rows, length, mask_of, rows)
-            items[places], scores[places] = (each.numpy()[:, :length] for each in found)
+            items[places], scores[places] = found[0][:, :length], found[1][:, :length]
         return items, scores
 
     def neighbours(
@@ -194,13 +195,14 @@ class Recommender:
                 f"{self.about['model']} has no similar items, as its export holds neither item "
                 "vectors nor a way to score a history. Export a point of another model."
             )
-        asked = self.items if items is None else [*dict.fromkeys(as_ids(items, "items"))]
-        request = Request(np.array(asked, object), np.full(len(asked), -1), self._column_of)
+        asked = self.items.tolist() if items is None else [*dict.fromkeys(as_ids(items, "items"))]
+        request = Request(np.array(asked, object), np.full(len(asked), -1), *self._item_index)
         columns, each = request.columns("items", asked), np.arange(len(asked) + 1)
         request.history = ItemSets(each, columns, each[:-1])
         request.restrict("only", only)
         request.restrict("exclude", exclude)
         items, scores = self._empty(request, k)
+        scores[:] = 0  # for unknown items
         width = request.most_barred + self._histories.width
         for places in _split(np.flatnonzero(columns >= 0), width):
             sets = request.nothing, request.history, request.exclude
@@ -220,13 +222,14 @@ class Recommender:
                 f"{shape[0]:,} lists of {shape[1]:,} items are more than {MAX_ROWS:,} rows, the "
                 "limit for one call. Ask for fewer at a time."
             )
-        return np.full(shape, -1), np.full(shape, -np.inf, np.float32)
+        return np.empty(shape, np.int64), np.empty(shape, np.float32)
 
     def _blocks(self, request: Request, width: int) -> Iterator[tuple[str, np.ndarray]]:
         """Places of users whose scores have one source."""
         from_history = request.from_history
         if len(places := from_history.nonzero()[0]):
-            yield from (("history", x) for x in _split(places, width + self._histories.width))
+            for block in _split(places, width + self._histories.width):
+                yield "history", block
         if len(places) == len(from_history):
             return
         places = np.flatnonzero(~from_history & (request.rows < 0))
@@ -248,7 +251,7 @@ class Recommender:
         length: int,
         part: str,
         rows: np.ndarray | None = None,
-    ) -> Sequence[Tensor]:
+    ) -> Lists:
         """The point's lists, for the scorer's `rows` or all of them, who are the `known` users."""
         about = self.about
         if about["reranker"] == PLAIN:
@@ -256,11 +259,12 @@ class Recommender:
         users = torch.from_numpy(known)  # -1 reads the entry for a user in no group
         state = {name: self._state.get(f"{part}.{name}", x) for name, x in self._state.items()}
         if f"{part}.items" in state:
-            return state[f"{part}.items"][users], state[f"{part}.scores"][users]
+            return state[f"{part}.items"].numpy()[known], state[f"{part}.scores"].numpy()[known]
         # The re-ranker chooses the run's k items, so a shorter list is the top of that one.
         ctx = RerankContext(about["k"], min(max(length, about["k"]), len(self.items)), users=users)
         (found,) = find_candidates(scorer, self._ranker("tiers", ctx.length), [mask], rows)
-        return [each[0] for each in self._reranker.lists([(self._reranker, state)], found, ctx)]
+        items, scores = self._reranker.lists([(self._reranker, state)], found, ctx)
+        return items.numpy()[0], scores.numpy()[0]
 
     def _best(
         self,
@@ -269,10 +273,10 @@ class Recommender:
         mask: ops.Sparse,
         length: int,
         rows: np.ndarray | None = None,
-    ) -> Sequence[Tensor]:
+    ) -> Lists:
         """Lists with no re-ranking."""
         (found,) = find_candidates(scorer, self._ranker(use, length), [mask], rows)
-        return found.items.squeeze(1), found.scores.squeeze(1)
+        return found.items.numpy()[:, 0], found.scores.numpy()[:, 0]
 
     def _own_scorer(self) -> Scorer:
         """A scorer may keep its last scores, which another thread must not replace."""
@@ -283,7 +287,9 @@ class Recommender:
         if history is None:
             return None
         self._check_takes_histories()
-        if isinstance(history, Mapping) or (isinstance(history, ByRow) and not history.detailed):
+        if isinstance(history, (dict, Mapping)) or (
+            isinstance(history, ByRow) and not history.detailed
+        ):
             return None
         if hasattr(history, "columns") and set(history.columns) == {"user", "item"}:
             return None
@@ -364,8 +370,8 @@ class Recommender:
         return index_of(self.users)
 
     @cached_property
-    def _column_of(self) -> dict[str, int]:
-        return index_of(self.items)
+    def _item_index(self) -> tuple[dict[str, int], IdTable]:
+        return index_of(self.items), IdTable(self.items.tolist())
 
     @cached_property
     def _baseline_scores(self) -> Tensor:

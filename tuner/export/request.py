@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import accumulate, chain, repeat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tuner.data.ids import index_of, look_up
 from tuner.errors import InputError
-from tuner.export.masks import ItemSets, no_sets
+from tuner.export.lookup import IdTable
+from tuner.export.masks import ItemFlags, ItemSets, counts, no_sets
 
 if TYPE_CHECKING:
     from tuner.data.interactions import Interactions
@@ -40,33 +41,38 @@ class Details(NamedTuple):
     weights: np.ndarray | None = None
 
 
+NO_DETAILS = Details()
+
+
 class Request:
     """Users are known by their place in `users`. `rows` has each one's row in train, or -1."""
 
-    def __init__(self, users: np.ndarray, rows: np.ndarray, columns: Mapping[str, int]) -> None:
-        self.users, self.rows, self._columns = users, rows, columns
+    def __init__(
+        self, users: np.ndarray, rows: np.ndarray, columns: Mapping[str, int], table: IdTable
+    ) -> None:
+        self.users, self.rows, self._columns, self._table = users, rows, columns, table
         self.history = self.only = self.exclude = self.nothing = no_sets(len(users))
-        self.details = Details()
-        self.barred = np.zeros(len(columns), bool)  # for every user
+        self.details = NO_DETAILS
+        self.barred = ItemFlags(len(columns))  # for every user
         self.notes: list[str] = []  # on reading the history
         self.unknown: dict[str, list[str]] = {}  # the distinct items that each argument had
 
     @property
     def from_history(self) -> np.ndarray:
         """Whether each user's history has an item that the model knows."""
-        return self._counts(self.history.items >= 0) > 0
+        return counts(*self.history, True).astype(bool)
 
     @property
     def unknown_in_history(self) -> np.ndarray:
-        return self._counts(self.history.items < 0)
+        return counts(*self.history, False)
 
     @property
     def most_barred(self) -> int:
         """The most items that `only` and `exclude` can take from one user."""
         if self.only is not self.nothing:
-            return len(self.barred)
+            return self.barred.items
         own = 0 if self.exclude is self.nothing else np.diff(self.exclude.indptr).max(initial=0)
-        return int(np.count_nonzero(self.barred) + own)
+        return self.barred.count + int(own)
 
     def cautions(self) -> Iterator[str]:
         if len(unknown := self.users[(self.rows < 0) & ~self.from_history]):
@@ -85,12 +91,12 @@ class Request:
         """Apply `only` or `exclude`: ids for every user, or a mapping or a frame for some."""
         if given is None:
             return
-        if isinstance(given, Mapping | ByRow) or hasattr(given, "columns"):
+        if type(given) is list or not (
+            isinstance(given, Mapping | ByRow) or hasattr(given, "columns")
+        ):
+            self.barred.add(self.columns(name, _listed(given)), others=name == "only")
+        else:
             setattr(self, name, self.sets(name, given))
-            return
-        listed = np.zeros(len(self.barred) + 1, bool)  # the last takes unknown items
-        listed[self.columns(name, _listed(given))] = True
-        self.barred |= ~listed[:-1] if name == "only" else listed[:-1]
 
     def sets(self, name: str, given: Any) -> ItemSets:
         if hasattr(given, "columns"):
@@ -118,25 +124,15 @@ class Request:
         given = pairs.rating, pairs.time, pairs.weight
         self.details = Details(*(None if each is None else each[order] for each in given))
 
-    def columns(self, name: str, ids: Collection[Any]) -> np.ndarray:
+    def columns(self, name: str, ids: Sequence[Any]) -> np.ndarray:
         """Each item's column, or -1."""
-        try:
-            found = np.fromiter(map(self._columns.get, ids, repeat(-1)), np.int32, len(ids))
-        except TypeError:  # a value that is no id, which is refused below
-            found = np.full(len(ids), -1, np.int32)
-        if len(missed := (found < 0).nonzero()[0]):
-            values = list(ids)
-            texts = as_ids([values[at] for at in missed.tolist()], name)
+        found = self._table.find(ids)
+        if len(missed := (found < 0).nonzero()[0]):  # which may be numbers, or spelt otherwise
+            texts = as_ids([ids[at] for at in missed.tolist()], name)
             found[missed] = again = look_up(texts, self._columns)
             if unknown := [text for text, at in zip(texts, again.tolist(), strict=True) if at < 0]:
                 self.unknown[name] = list(dict.fromkeys([*self.unknown.get(name, ()), *unknown]))
         return found
-
-    def _counts(self, flags: np.ndarray) -> np.ndarray:
-        """Of each user's flagged entries in the histories."""
-        (indptr, _, row), totals = self.history, np.zeros(len(flags) + 1, np.int64)
-        flags.cumsum(out=totals[1:])
-        return (totals[indptr[row + 1]] - totals[indptr[row]]) * (row >= 0)
 
     def _of_pairs(
         self, name: str, user: np.ndarray, users: list[str], item: np.ndarray, items: list[str]
@@ -147,11 +143,12 @@ class Request:
         return ItemSets(indptr, columns, self._places_in(users, name)), order
 
     def _places_in(self, users: list[str], name: str) -> np.ndarray:
-        index = index_of(np.array(users, object))
+        index = dict(zip(users, range(len(users)), strict=True))
         if len(index) < len(users):
             twice = next(user for at, user in enumerate(users) if index[user] != at)
             raise InputError(f"{name} spells the user {twice!r} in two ways. Use one.")
-        return look_up(self.users, index)
+        asked = self.users.tolist()
+        return np.arange(len(users)) if asked == users else look_up(asked, index)
 
 
 def factorized(frame: Any, column: str) -> tuple[np.ndarray, list[str]]:
@@ -182,6 +179,8 @@ def _as_id(value: Any, name: str) -> str:
 def _listed(values: Any) -> list[Any]:
     if type(values) is list:
         return values
+    if type(values) is dict:
+        return list(values)
     values = values.tolist() if hasattr(values, "tolist") else values
     several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
     return list(values) if several else [values]
