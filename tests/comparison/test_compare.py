@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from benchmarks.drift import drifting
 from tests.cli.conftest import tuner  # noqa: F401
 from tests.export.runs import finished_run, shop
 from tests.search.driving import in_this_process
 from tuner.comparison.statistics import Entry, holm, summarise
+from tuner.tracking import store
 
 
 def entry(name, users):
@@ -62,3 +64,16 @@ def test_it_agrees_with_scipy_on_the_values_that_it_writes(tuner, monkeypatch): 
     assert "'=HYPERLINK" in Path("users.csv").read_text()
     assert "p (Holm)" in tuner("compare", "run", "--seeds=1")[1]
     assert tuner("compare", "run", "--against=eas")[0] == 2
+
+
+def test_a_split_by_time_is_compared_as_it_would_be_served(tuner, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("tuner.search.run.import_workers", lambda plan: None)
+    monkeypatch.setattr("tuner.search.run.run_on_workers", in_this_process)
+    for name, value in (store.ENVIRONMENT | store.DEFAULTS).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "unknown://")
+    flags = f"--data={drifting(Path('log.csv'), 8000)}", "--split-by=global-time", "--models=ease"
+    run = json.loads(tuner("search", *flags, "--trials=1", "--out=run", "--json")[1])
+    rows = json.loads(tuner("compare", "run", "--json")[1])["rows"]
+    assert [row["name"] for row in rows[::2]] == ["ease", "trending", "popularity"]
+    assert rows[0]["mean"] == pytest.approx(run["front"][0]["refit_test_ndcg"])

@@ -177,3 +177,11 @@ def test_served_lists_have_the_exposure_that_the_export_reports(tuner, refit):  
 def test_a_providers_metric_needs_item_groups(tuner):  # noqa: F811
     status, _, errors = tuner("search", "--data=demo:3000", "--objectives=ndcg,provider_gini")
     assert status == 2 and "--item-groups" in errors
+
+
+@pytest.mark.parametrize("given", ["target=coverage", "strength=1,2"])
+def test_settings_that_the_user_fixes_are_kept(given, tmp_path):
+    plan = plan_for(objectives="ndcg,gini", models="ease", trials=1, strengths=5, set=[given])
+    key = given.partition("=")[0]
+    used = {point.reranking[key] for _, point in drive(plan, tmp_path).rows() if point.reranked}
+    assert used == ({"coverage"} if key == "target" else {1, 2})

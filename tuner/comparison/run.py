@@ -106,6 +106,8 @@ def _trained(plan: Plan, chosen: Mapping[str, _Chosen], seeds: int, say: Say) ->
         for seed in range(first + 1, first + 1 + seeds) if varies else [first]:
             names.append(name)
             requests.append(Request(space, trial, (point,), seed, per_user=True))
+    if plan.refit_task and plan.task.split.times is not None:  # as the points would be served
+        plan = replace(plan, task=replace(plan.refit_task(), metrics=plan.task.metrics))
     jobs = Retraining(plan, requests)
     say(f"Comparing {count(len(chosen), 'model')} on test: {count(len(requests), 'training')}")
     with interrupts.handled(defer=True):

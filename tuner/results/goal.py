@@ -143,7 +143,8 @@ class Goal:
     @cached_property
     def accuracy(self) -> str:
         """The metric by which a point is the most accurate."""
-        return next(name for name in self.metrics if parse_metric(name).accuracy)
+        named = [*self.objectives, *(x.metric for x in self.constraints if x.metric != EVERY_GROUP)]
+        return next((name for name in named if parse_metric(name).accuracy), "ndcg")
 
     @property
     def unsettled(self) -> bool:

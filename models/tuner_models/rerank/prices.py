@@ -45,6 +45,8 @@ class Prices(Reranker):
     def fit(self, candidates: Candidates, ctx: RerankContext) -> State:
         import torch
 
+        if self.by_group and ctx.item_groups is None:
+            raise ValueError("prices by group need groups of items: add --item-groups FILE")
         source = candidates.source
         thresholds, usual = _kept(source, "survey", lambda: source.survey(ctx.k))
         state = {"thresholds": thresholds, "usual": usual}
@@ -98,6 +100,8 @@ class Prices(Reranker):
         """Doubling strengths from random starts, for as long as they keep up with the front."""
         if sweep.lag(None) > FARTHEST:
             return []
+        if "strength" in sweep.base.model_fields_set:
+            return sweep.sample()
         rng, found = random.Random(sweep.seed), list[Self]()
         kinds = cls._kinds(sweep)
         rng.shuffle(kinds)
@@ -126,7 +130,8 @@ class Prices(Reranker):
             for target in TARGETS[name.removeprefix("provider_")]
         }
         keys = "target", "by_group", "tail_bonus"
-        return [dict(zip(keys, kind, strict=True)) for kind in kinds]
+        fixed = sweep.base.model_dump(exclude_unset=True)
+        return [dict(zip(keys, kind, strict=True)) | fixed for kind in kinds]
 
 
 def _pool(source: ops.Source, state: State, ctx: RerankContext) -> Pool:
