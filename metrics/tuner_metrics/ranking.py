@@ -75,7 +75,10 @@ class RankingEvaluator:
         for name, spec in specs.items():
             if not self.allows(spec):
                 needs = "two user groups" if self._part.n_users else "users"
-                raise ValueError(f"{name!r} needs {needs} with held-out items.")
+                needs = (
+                    "groups of items" if spec.metric.by_provider else f"{needs} with held-out items"
+                )
+                raise ValueError(f"{name!r} needs {needs}.")
         resampled = [spec for spec in map(parse_metric, drawn) if self.allows(spec)]
 
         def one_pass(*block: Tensor) -> dict[str, Tensor]:

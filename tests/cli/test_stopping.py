@@ -54,10 +54,10 @@ def test_ctrl_c_at_the_end_says_how_to_go_on(tuner, monkeypatch, where, signals,
     monkeypatch.setattr("tuner.search.run.run_on_workers", in_this_process)
     usual = getattr(*where)
 
-    def signalled(*given):
+    def signalled(*given, **named):
         for _ in range(signals):
             signal.raise_signal(signal.SIGINT)
-        return usual(*given)
+        return usual(*given, **named)
 
     flags = f"--data {DATA} --models bprmf --set epochs=1 --trials 1 --retrain 1 --out run"
     with monkeypatch.context() as patch:

@@ -12,7 +12,9 @@ from tuner_metrics import METRICS, ranking
 from tuner_metrics.population import tail_membership
 from tuner_metrics.ranking import RankingEvaluator
 
-RANKING = tuple(name for name, metric in METRICS.items() if metric.task == "ranking")
+RANKING = tuple(
+    name for name, metric in METRICS.items() if metric.task == "ranking" and not metric.by_provider
+)
 
 
 @dataclass
@@ -23,12 +25,12 @@ class Case:
     scores: torch.Tensor
     options: dict
 
-    def judge(self, device="cpu"):
+    def evaluator(self, device="cpu"):
         return RankingEvaluator(self.train, self.truth, device=device, **self.options)
 
     def measure(self, names=None):
-        judge = self.judge()
-        values = judge.measure(self.items, self.scores, names or judge.names)
+        evaluator = self.evaluator()
+        values = evaluator.measure(self.items, self.scores, names or evaluator.names)
         return {name: value.tolist() for name, value in values.items()}
 
 
@@ -102,7 +104,7 @@ def test_accuracy_matches_pyg(name, peer):
     assert case.measure([name])[name][0] == pytest.approx(metric.compute().item(), abs=1e-6)
 
 
-def test_cutoffs_in_one_call_equal_separate_judges():
+def test_cutoffs_in_one_call_equal_separate_evaluators():
     case = make_case(2)
     together = case.measure([*RANKING, *(f"{name}@3" for name in RANKING)])
     at_three = {f"{name}@3": values for name, values in make_case(2, k=3).measure().items()}
@@ -154,10 +156,10 @@ def test_equal_scores_and_no_possible_hit_give_zeros_not_nan():
 
 def test_group_metrics_need_two_groups_with_held_out_items():
     case = make_case(8)
-    assert case.judge().names == RANKING
+    assert case.evaluator().names == RANKING
     case.options["groups"] = (np.diff(case.truth.indptr) == 0).astype(int)
     assert set(case.options["groups"]) == {0, 1}
-    assert set(RANKING) - set(case.judge().names) == {"umad", "umad_rat", "worst_ndcg"}
+    assert set(RANKING) - set(case.evaluator().names) == {"umad", "umad_rat", "worst_ndcg"}
     with pytest.raises(ValueError, match="two user groups"):
         case.measure(["umad"])
 
@@ -176,10 +178,10 @@ def test_other_kinds_of_metric_are_refused():
 def test_cuda_agrees_and_never_waits(cuda, protocol):
     case = make_case(11, users=3000, items=400, protocol=protocol)
     names = [*RANKING, *(f"{name}@3" for name in RANKING)]
-    judge, items, scores = case.judge(cuda), case.items.to(cuda), case.scores.to(cuda)
+    evaluator, items, scores = case.evaluator(cuda), case.items.to(cuda), case.scores.to(cuda)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        measured = judge.measure(items, scores, names)
+        measured = evaluator.measure(items, scores, names)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     for name, expected in case.measure(names).items():
