@@ -153,6 +153,13 @@ class Products(Scorer):
             return self._fold_in()
         return [Projected.regressed(*self.vectors, train)] if self.vectors else []
 
+    def folded(
+        self, fold_ins: Sequence[FoldIn], histories: ops.Sparse, known: np.ndarray
+    ) -> Products:
+        """The same fit, scoring these histories. See `FoldIn.rows`."""
+        pairs = zip(fold_ins, self.chains, strict=True)
+        return Products(*([each.rows(histories, known), *chain[1:]] for each, chain in pairs))
+
     @property
     def vectors(self) -> tuple[Tensor, Tensor] | None:
         """[users, dim] and [dim, items], if the scores are their dot products."""

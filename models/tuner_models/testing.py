@@ -10,9 +10,9 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from tuner_models import isolation
+from tuner_models import fold_in, isolation, ops
 from tuner_models.base import Choice, Context, Model, Shape
-from tuner_models.scorers import Scorer
+from tuner_models.scorers import Deferred, Products, Scorer
 
 USERS, ITEMS, CLUSTERS = 120, 90, 3
 # The largest difference between CPU and CUDA scores, as a share of the scores' whole range.
@@ -84,6 +84,23 @@ class Contract:
         np.testing.assert_allclose(all_scores(loaded), whole, atol=1e-6 * np.abs(whole).max())
         assert loaded.sparsity == scorer.sparsity
         assert (scorer.sparsity is not None) == model.has_sparsity
+
+    def test_scores_its_own_users_from_their_histories(self, model: Model) -> None:
+        """Exactly for a closed form, and roughly for learnt vectors. Not every model can."""
+        train = planted()[0]
+        scorer = fitted(shortened(model), train)
+        scorer = scorer.built if isinstance(scorer, Deferred) else scorer
+        if type(scorer) is not Products or not (fold_ins := scorer.fold_ins(train)):
+            pytest.skip("it scores only the users that it was fitted on")
+        histories, new = ops.Sparse.from_scipy(ops.binary(train)), np.full(USERS, -1)
+        saved = fold_in.from_state(fold_in.state(fold_ins))
+        unseen = train.toarray() == 0
+        found = all_scores(scorer.folded(saved, histories, new))[unseen]
+        own = all_scores(scorer)[unseen]
+        if scorer.vectors:
+            assert np.square(found - own).mean() <= own.var() * 1.01
+        else:
+            np.testing.assert_allclose(found, own, atol=1e-4 * np.abs(own).max())
 
     def test_leaves_its_input_alone(self, model: Model) -> None:
         train = planted()[0]

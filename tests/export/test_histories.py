@@ -11,7 +11,7 @@ import pytest
 
 from tests.export.runs import shop
 from tuner import InputError, load
-from tuner.export import recommender
+from tuner.export import online, recommender
 
 HERE = Path(__file__).parent
 TIMED = ["--split-by=time", "--weight=event:view=1,buy=4", "--where=country!=XX"]
@@ -190,6 +190,9 @@ def test_the_command_and_python_agree_and_count_what_is_unknown(tuner):
     Path("events.csv").write_text("user,item,country\nabroad,i9,XX\n")
     status, output, errors = tuner("recommend", "model", "--json", *flags)
     assert status == 0 and json.loads(output)["rows"] == 10, errors
+    Path("events.csv").write_text("user,item\n")
+    status, output, errors = tuner("recommend", "model", "--json", *flags)
+    assert status == 0 and json.loads(output)["rows"] == 0, errors
     Path("only.csv").write_text("u9,i50\nu8,i51\n")
     status, output, _ = tuner("recommend", "model", "--json", *flags[1:])
     assert json.loads(output)["rows"] == 10 * (len(model.users) - 2) + 2
@@ -208,6 +211,22 @@ def test_the_command_and_python_agree_and_count_what_is_unknown(tuner):
     ]:
         with pytest.raises(InputError, match=message):
             model.recommend(**given)
+
+
+def test_one_row_of_a_request_does_not_change_another(tuner):
+    model = fitted(tuner, log(), "rp3beta", *TIMED, settings=WEIGHTING)
+    events = [
+        {"item": "i9", "country": "DE", "event": "buy", "time": "2024-01-31"},
+        {"item": "i10", "country": "XX", "event": "buy", "time": "2024-01-31"},
+        {"item": "i13", "country": "DE", "event": "view", "time": "2023-12-31"},
+    ]
+    rows = pd.DataFrame({"user": "v", "history": [["i9", "i12"], events, None, events[1:2]]})
+    histories = {"v": ["i9", "i12"]}, pd.DataFrame(events).assign(user="v"), {"v": []}, {"v": []}
+    expected = [list(model.items[model.lists(history=each)[0][0]]) for each in histories]
+    assert list(online.answer(model, rows, {})["items"]) == expected
+    with pytest.raises(InputError, match="has the time 45322, and the run's times were dates"):
+        model.lists(history=histories[1].assign(time=45322))
+    assert "i10" in model.recommend(history=histories[1], k=150).item.tolist()
 
 
 def test_threads_share_a_model(tuner):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from tuner.data.options import DataOptions
 from tuner.errors import InputError
 from tuner.outputs import EXPORT_FILES
 from tuner.results.point import PLAIN
@@ -98,6 +100,7 @@ def read_about(folder: Path) -> dict[str, Any]:
             about |= {"weighting": {}, "ranks": True, "settings": None}
         if about["format"] == FORMAT:
             _About.model_validate(about)
+            data_options(about)
             return about
     except OSError as error:
         raise InputError(
@@ -110,6 +113,12 @@ def read_about(folder: Path) -> dict[str, Any]:
         f"{folder / ABOUT} has format {about['format']}, and this version of tuner reads up to "
         f"{FORMAT}. Use the version that wrote it, or export the run again."
     )
+
+
+def data_options(about: Mapping[str, Any]) -> DataOptions:
+    """How the run read its data."""
+    settings = about["settings"] or {}
+    return DataOptions(**{key: settings[key] for key in settings.keys() & DataOptions.model_fields})
 
 
 def verified(folder: Path) -> dict[str, Any]:

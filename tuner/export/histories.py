@@ -46,7 +46,7 @@ class Histories:
     def __init__(
         self, scorer: Products, train: csr_array, weighting: Weighting, arrays: dict[str, Any]
     ) -> None:
-        self._chains, self._train, self._weighting = scorer.chains, train, weighting
+        self._scorer, self._weighting = scorer, weighting
         self._arrays = {name: x for name, x in arrays.items() if not name.startswith(FOLD_IN)}
         self._fold_ins = fold_in.from_state(
             {
@@ -58,7 +58,9 @@ class Histories:
         self._pattern = train.indptr.astype(np.int64), train.indices.astype(np.int32)
         self._no_items = ItemFlags(train.shape[1])
         self.personal = not any(isinstance(each, fold_in.Constant) for each in self._fold_ins)
-        self.weighted = "scales" in arrays
+        self._scales = Scales(*arrays["scales"].tolist()) if "scales" in arrays else None
+        # Train's latest time, if the weighting reads times.
+        self.latest = self._scales.latest if self._scales and "times" in arrays else None
         # How many numbers a user takes on the way, at most.
         self.width = max(each.width for each in self._fold_ins)
 
@@ -66,15 +68,9 @@ class Histories:
         """Of the users at these places. A known user's events are added to their row of train."""
         sets = ItemSets(*self._pattern, request.rows), request.history, request.nothing
         rows = union(places, sets, request.nothing, self._no_items)
-        if self.weighted:
-            rows.values = ops.dense(self._values(request, places, rows), "cpu")
-        known = request.rows[places]
-        return Products(
-            *(
-                [each.rows(rows, known), *chain[1:]]
-                for each, chain in zip(self._fold_ins, self._chains, strict=True)
-            )
-        )
+        if self._scales:
+            rows.values = ops.dense(self._values(request, places, rows, self._scales), "cpu")
+        return self._scorer.folded(self._fold_ins, rows, request.rows[places])
 
     def without_trend(self, scorer: Scorer) -> Scorer:
         if "trend" not in self._arrays:
@@ -82,9 +78,11 @@ class Histories:
         # Not `Products.rescaled`, which would copy the fitted arrays for each call.
         return Scorer.rescaled(scorer, 1 / torch.from_numpy(self._arrays["trend"]))
 
-    def _values(self, request: Request, places: np.ndarray, rows: ops.Sparse) -> np.ndarray:
+    def _values(
+        self, request: Request, places: np.ndarray, rows: ops.Sparse, scales: Scales
+    ) -> np.ndarray:
         """A pair has its first time, the sum of its events' weights, and the rating last given."""
-        indptr, scales = rows.indptr.numpy(), Scales(*self._arrays["scales"].tolist())
+        indptr = rows.indptr.numpy()
         keys = pair_keys(np.arange(len(places)).repeat(np.diff(indptr)), rows.indices.numpy())
         ratings = np.full(len(keys), scales.mean_rating, np.float32)
         times, weights = np.full(len(keys), np.inf), np.zeros(len(keys))

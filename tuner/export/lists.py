@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def write_lists(settings: RecommendSettings, say: Callable[[str], None]) -> dict[str, int]:
     """Returns the counts of users, of unknown users and items, and of rows."""
-    model, files = _open(settings, settings.part, settings.users, settings.history)
+    model, files = _open(settings, settings.part, say, settings.users, settings.history)
 
     from tuner.data import write_recs
 
@@ -43,11 +43,11 @@ def write_lists(settings: RecommendSettings, say: Callable[[str], None]) -> dict
 
 def write_similar(settings: SimilarSettings, say: Callable[[str], None]) -> dict[str, int]:
     """Returns the counts of items, of unknown ones among them, and of rows."""
-    model, files = _open(settings, None, settings.items)
+    model, files = _open(settings, None, say, settings.items)
 
     from tuner.data.writing import _quoted, _write
 
-    files["items"] = _items(settings.items, model)
+    files["items"] = _items(settings.items, model, say)
     for name, given in files.items():
         if isinstance(given, dict):
             raise InputError(
@@ -68,7 +68,7 @@ def write_similar(settings: SimilarSettings, say: Callable[[str], None]) -> dict
 
 
 def _open(
-    settings: ListSettings, part: str | None, *others: Path | None
+    settings: ListSettings, part: str | None, say: Callable[[str], None], *others: Path | None
 ) -> tuple[Recommender, dict[str, Any]]:
     """The export, with `only` and `exclude`. Wrong input is refused before torch is imported."""
     about = export_format.read_about(settings.export)
@@ -82,12 +82,16 @@ def _open(
     from tuner.export.recommender import load
 
     model = load(settings.export)
-    return model, {name: _items(getattr(settings, name), model) for name in ("only", "exclude")}
+    return model, {
+        name: _items(getattr(settings, name), model, say) for name in ("only", "exclude")
+    }
 
 
-def _items(path: Path | None, model: Recommender) -> Any:
+def _items(path: Path | None, model: Recommender, say: Callable[[str], None]) -> Any:
     if path is None:
         return None
     from tuner.export.reading import read_items
 
-    return read_items(path, set(model.items))
+    if not (items := read_items(path, set(model.items))):
+        say(f"Warning: {path} names no item.")
+    return items

@@ -8,8 +8,9 @@ import pandas as pd
 
 from tuner.errors import InputError, suggest
 from tuner.export.format import check_request
+from tuner.export.ids import as_ids
 from tuner.export.recommender import Recommender
-from tuner.export.request import ByRow, as_ids
+from tuner.export.request import ByRow
 
 PER_USER = ("history", "only", "exclude")
 FIELDS, PARAMS = ("user", "item", *PER_USER), ("k", "only", "exclude")

@@ -22,6 +22,7 @@ class Served(PythonModel):
         # So that no request waits for the compiler.
         model.lists([model.users[0], ""])
         with suppress(InputError):
+            model.lists(model.users[:1], exclude=model.items[:1])
             model.lists(history={"": model.items[:1]})
             model.neighbours(model.items[:1], None)
 

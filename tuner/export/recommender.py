@@ -20,9 +20,10 @@ from tuner.errors import InputError
 from tuner.evaluation.candidates import find_candidates
 from tuner.export import format as export_format
 from tuner.export.histories import Histories
+from tuner.export.ids import as_ids, factorized
 from tuner.export.lookup import IdTable
 from tuner.export.masks import ItemSets, union
-from tuner.export.request import ByRow, Request, as_ids, factorized
+from tuner.export.request import ByRow, Request
 from tuner.export.shortlist import Shortlist
 from tuner.results.point import PLAIN
 from tuner_metrics.population import item_degrees
@@ -295,7 +296,7 @@ class Recommender:
             return None
         from tuner.export import reading
 
-        rules = self.about, "times" in self._history
+        rules = self.about, self._histories.latest
         if isinstance(history, str | PathLike):
             return reading.read_history(Path(history).expanduser(), *rules)
         if isinstance(history, ByRow):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tuner.data.ids import index_of, look_up
+from tuner.data.ids import look_up
 from tuner.errors import InputError
+from tuner.export.ids import as_ids, as_list, factorized
 from tuner.export.lookup import IdTable
 from tuner.export.masks import ItemFlags, ItemSets, counts, no_sets
 
@@ -94,7 +95,7 @@ class Request:
         if type(given) is list or not (
             isinstance(given, Mapping | ByRow) or hasattr(given, "columns")
         ):
-            self.barred.add(self.columns(name, _listed(given)), others=name == "only")
+            self.barred.add(self.columns(name, as_list(given)), others=name == "only")
         else:
             setattr(self, name, self.sets(name, given))
 
@@ -110,7 +111,7 @@ class Request:
         row = np.arange(len(lists)) if lists is given else self._places_in(as_ids(given), name)
         if absent := [at for at, each in enumerate(lists) if each is None]:
             row[np.isin(row, absent)] = -1
-        lists = [() if each is None else _listed(each) for each in lists]
+        lists = [() if each is None else as_list(each) for each in lists]
         indptr = np.array([0, *accumulate(map(len, lists))])
         return ItemSets(indptr, self.columns(name, list(chain.from_iterable(lists))), row)
 
@@ -119,8 +120,7 @@ class Request:
         ids = pairs.user, pairs.users.tolist(), pairs.item, pairs.items.tolist()
         self.history, order = self._of_pairs("history", *ids)
         if by_row:
-            row = look_up(map(str, range(len(self.users))), index_of(pairs.users))
-            self.history = self.history._replace(row=row)
+            self.history = self.history._replace(row=np.arange(len(self.users)))
         given = pairs.rating, pairs.time, pairs.weight
         self.details = Details(*(None if each is None else each[order] for each in given))
 
@@ -149,38 +149,3 @@ class Request:
             raise InputError(f"{name} spells the user {twice!r} in two ways. Use one.")
         asked = self.users.tolist()
         return np.arange(len(users)) if asked == users else look_up(asked, index)
-
-
-def factorized(frame: Any, column: str) -> tuple[np.ndarray, list[str]]:
-    """Each row's index into the column's distinct ids, and those."""
-    codes, values = frame[column].factorize()
-    if (codes < 0).any():
-        raise InputError(
-            f"Row {int(codes.argmin())} of the frame has no {column}. Correct it, or drop such "
-            "rows with `dropna`."
-        )
-    return codes, as_ids(values, column)
-
-
-def as_ids(values: Any, name: str = "users") -> list[str]:
-    """Ids as trimmed text, with 7 for the float 7.0."""
-    if hasattr(values, "columns"):
-        raise InputError("A frame is not a list of ids. Give one of its columns.")
-    return [each.strip() if type(each) is str else _as_id(each, name) for each in _listed(values)]
-
-
-def _as_id(value: Any, name: str) -> str:
-    if value is None or (isinstance(value, Iterable) and not isinstance(value, str)):
-        raise InputError(f"{name} holds {value!r:.60}, which is no id. Give text or a number.")
-    whole = isinstance(value, float) and value.is_integer()
-    return str(int(value)) if whole else str(value).strip()
-
-
-def _listed(values: Any) -> list[Any]:
-    if type(values) is list:
-        return values
-    if type(values) is dict:
-        return list(values)
-    values = values.tolist() if hasattr(values, "tolist") else values
-    several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-    return list(values) if several else [values]
