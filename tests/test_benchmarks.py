@@ -8,7 +8,9 @@ from tuner_models import MODELS
 
 def test_every_model_has_a_cell():
     # `trending` differs from `popularity` by one weighted count, and benchmarks.drift runs it.
-    assert {cell.model for cell in CELLS} >= MODELS.keys() - {"trending"}
+    # benchmarks.strongest has `chebycf` and `ials`, and `pyg` is the plain PyG loop itself.
+    elsewhere = {"trending", "chebycf", "ials", "pyg"}
+    assert {cell.model for cell in CELLS} >= MODELS.keys() - elsewhere
 
 
 def test_a_part_runs_alone():

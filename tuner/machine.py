@@ -79,7 +79,10 @@ def cache_folder() -> Path:
 
 
 def shared_work() -> Cache:
-    code = versions("numba", "numpy", "scipy", "torch"), sorted(plugins.loaded().items())
+    code = (
+        versions("numba", "numpy", "scipy", "torch"),
+        [sorted(x.items()) for x in plugins.loaded()],
+    )
     return Cache(cache_folder() / "work", version=hashlib.sha256(repr(code).encode()).hexdigest())
 
 

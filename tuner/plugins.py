@@ -6,19 +6,20 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from importlib.abc import SourceLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from inspect import isabstract
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
+from tuner import siblings
 from tuner.errors import InputError, SearchError, suggest
 from tuner_metrics.base import BAND, GROUP, METRICS, PLUGINS, Metric, parse_metric
 from tuner_models import BUILT_IN, MODELS, RERANKERS, model_class
 from tuner_models.base import Configurable, Model
 
 _FILES: dict[str, tuple[bytes, ModuleType]] = {}
+_IMPORTS: dict[str, siblings.Modules] = {}  # of each file that was read here
 # A name in a file, then any cut-off or bound.
 _METRIC = re.compile(r"\s*(?P<file>.*\.py):(?P<name>[^@<>=\s]*)(?P<rest>.*)")
 _RECORDED = ("summary", "maximise", "task", "accuracy", "grouped", "source")
@@ -52,7 +53,7 @@ def load(source: str, kind: type[Configurable] = Configurable) -> type[Any]:
         if isinstance(found, type) and issubclass(found, kind) and not isabstract(found)
     }
     if name not in classes:
-        wanted = "a tuner_models.Model with a fit method, or an Embedding with an encoder"
+        wanted = "a tuner_models.Model with `fit`, an Embedding with `encoder` or a TorchModel"
         wanted = wanted if kind.__name__ != "Reranker" else "a tuner_models.rerank.base.Reranker"
         hint = suggest(name, classes) if classes else ""
         raise InputError(f"{file} must define {name} as {wanted}. {hint}".rstrip())
@@ -140,41 +141,58 @@ def reload_metrics(record: Mapping[str, Any]) -> None:
                 )
 
 
-def loaded() -> dict[str, bytes]:
-    """Each plug-in file that this process has run, then each metric in use, with its code."""
+class Code(NamedTuple):
+    """Users' code, for a process whose disk may lack it."""
+
+    sources: dict[str, bytes]  # each plug-in file, then each metric in use
+    imported: siblings.Modules
+
+
+def loaded() -> Code:
+    """What this process has run."""
     files = {file: content for file, (content, _) in _FILES.items()}
     metrics = (metric.source for metric in PLUGINS.values() if metric.formula)
-    return files | {source: files[source.rpartition(":")[0]] for source in metrics}
+    sources = files | {source: files[source.rpartition(":")[0]] for source in metrics}
+    return Code(sources, dict(siblings.KNOWN))
 
 
 def paths() -> list[Path]:
-    return list(map(Path, _FILES))
+    return [*map(Path, _FILES), *(Path(file) for file, _ in siblings.KNOWN.values())]
 
 
 def digests(sources: Mapping[str, str]) -> dict[str, str]:
-    """For those of these names whose source is a plug-in, a checksum of its file."""
+    """For those of these names whose source is a plug-in, a checksum of its file.
+
+    Under `name:module`, there is one for each file beside it that it imports.
+    """
     files = {
         name: each.rpartition(":")[0] for name, each in sources.items() if each not in BUILT_IN
     }
-    for file in files.values():
+    contents = {}
+    for name, file in files.items():
         run_file(file)
-    return {name: hashlib.sha256(_FILES[file][0]).hexdigest() for name, file in files.items()}
+        contents[name] = _FILES[file][0]
+        contents |= {f"{name}:{module}": x for module, (_, x) in _IMPORTS.get(file, {}).items()}
+    return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
 
 
 def check_unchanged(record: Mapping[str, Any], sources: Mapping[str, str]) -> None:
-    """Refuse a plug-in whose file is not the one that a run recorded."""
-    for name, digest in digests(sources).items():
-        if record["plugins"].get(name, digest) != digest:
+    """Refuse a plug-in whose files are not those that a run recorded."""
+    for key, digest in digests(sources).items():
+        if record["plugins"].get(key, digest) != digest:
+            name, _, module = key.partition(":")
+            file = siblings.KNOWN[module][0] if module else sources[name].rpartition(":")[0]
             raise InputError(
-                f"{sources[name].rpartition(':')[0]} has changed since this run began, so {name} "
+                f"{file} has changed since this run began, so {name} "
                 "may no longer be what its trials measured. Undo that, or start a new search."
             )
 
 
-def receive(sources: Mapping[str, bytes]) -> None:
-    """Take what the driver has `loaded` on a worker, whose disk may lack the files."""
-    for source, content in sources.items():
-        if source.rpartition(":")[0] in sources:
+def receive(code: Code) -> None:
+    """Take what the driver has `loaded`."""
+    siblings.offer(code.imported)
+    for source, content in code.sources.items():
+        if source.rpartition(":")[0] in code.sources:
             load_metric(source)
         else:
             run_file(source, content)
@@ -187,8 +205,11 @@ def run_file(file: str, content: bytes | None = None) -> ModuleType:
         if content is None and not Path(file).is_file():
             raise InputError(f"The plug-in {file} is no longer there. Put that file back.")
         try:
-            content = Path(file).read_bytes() if content is None else content
-            spec = spec_from_file_location(name, file, loader=_Loader(file, content))
+            if content is None:
+                content = Path(file).read_bytes()
+                _IMPORTS[file] = siblings.imported_by(content, Path(file).parent)
+                siblings.offer(_IMPORTS[file])
+            spec = spec_from_file_location(name, file, loader=siblings.Loader(file, content))
             assert spec and spec.loader
             sys.modules[name] = module = module_from_spec(spec)
             spec.loader.exec_module(module)
@@ -204,16 +225,3 @@ def _told(error: BaseException, file: str) -> str:
     """The error, and the line of the user's file that it came through."""
     lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
-
-
-class _Loader(SourceLoader):
-    """Imports from memory, with the source still there for tracebacks and `inspect`."""
-
-    def __init__(self, file: str, content: bytes) -> None:
-        self._file, self._content = file, content
-
-    def get_filename(self, fullname: str) -> str:
-        return self._file
-
-    def get_data(self, path: str) -> bytes:
-        return self._content

@@ -213,6 +213,9 @@ class SearchSettings(EvaluationSettings):
     )
     flat: bool = Field(False, description=FLAT)
     halving: bool = Field(True, description="Stop poor trainings early. On, except for a grid.")
+    blend: bool = Field(
+        True, description="Near the end of a time budget, try adding the best models' scores."
+    )
     retrain: int = Field(0, ge=0, le=100, description=RETRAIN)
     refit: bool | None = Field(None, description=f"{REFIT} By default for a split by time.")
     address: str | None = Field(

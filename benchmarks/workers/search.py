@@ -21,7 +21,7 @@ def main(out: Path, without: str, flags: dict[str, object]) -> None:
     def note(result: Result) -> None:
         with out.open("a") as file:
             for trial, point in result.front:
-                if (key := (trial.number, point.epoch, point.reranking)) not in seen:
+                if (key := (trial.number, point.epoch, str(point.reranking))) not in seen:
                     seen.add(key)
                     values = {
                         part: [getattr(point, part)[name] for name in result.goal.objectives]

@@ -13,6 +13,7 @@ MODELS = {
     "itemknn": "classic.knn:ItemKNN",
     "userknn": "classic.knn:UserKNN",
     "ease": "classic.ease:EASE",
+    "ials": "classic.ials:IALS",
     "gcn": "graph.gcn:GCN",
     "gat": "graph.gat:GAT",
     "ngcf": "graph.ngcf:NGCF",
@@ -21,14 +22,18 @@ MODELS = {
     "lrgccf": "graph.lrgccf:LRGCCF",
     "ultragcn": "graph.ultragcn:UltraGCN",
     "gfcf": "graph.gfcf:GFCF",
+    "chebycf": "graph.chebycf:ChebyCF",
+    "pyg": "graph.pyg:PyG",
     "biases": "classic.biases:Biases",
     "vnn": "vnn.model:VNN",
 }
+# Searched only when they are named, as `python -m benchmarks.tuning models` shows no use for them.
+BY_NAME_ONLY = ("bprmf", "gcn", "gat", "ngcf", "dgcf", "lrgccf", "ultragcn", "pyg")
 RERANKERS = {"bonus": "rerank.bonus:Bonus", "prices": "rerank.prices:Prices"}
-BUILT_IN = MODELS | RERANKERS | {"weighting": "weighting:Weighting"}
+BUILT_IN = MODELS | RERANKERS | {"weighting": "weighting:Weighting", "blend": "blend:Blend"}
 
 
 def model_class(name: str) -> type[Any]:
-    """The class of a built-in model or re-ranker, or of the weighting."""
+    """The class of a built-in model or re-ranker, of the weighting or of a blend."""
     module, attribute = BUILT_IN[name].split(":")
     return getattr(import_module(f"{__name__}.{module}"), attribute)

@@ -125,6 +125,11 @@ class Model(Configurable):
         """The default and the range of each searched hyperparameter that changes with the data."""
         return {}
 
+    @classmethod
+    def portfolio(cls, shape: Shape) -> list[dict[str, Value]]:
+        """Changes to the defaults that a search tries first, in this order."""
+        return []
+
     @abstractmethod
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
         """Yield a scorer once for a closed form, or after each of `epochs` epochs.

@@ -34,6 +34,7 @@ Rate = Annotated[float, RATES, Field(gt=0)]
 Batch = Annotated[int, BATCHES, Field(ge=1)]
 Penalty = Annotated[float, Range(1e-5, 1e-1, log=True), Field(ge=0)]
 Dropout = Annotated[float, Choice(0.0, 0.1, 0.3), Field(ge=0, lt=1)]
+LossName = Annotated[Literal["bpr", "softmax"], Choice("bpr", "softmax")]
 Draw = Annotated[Literal["interactions", "users"], Choice("interactions", "users")]
 
 
@@ -55,8 +56,17 @@ class Network:
         self.parameters.append(self._uniform(rows, columns, spread).requires_grad_())
         return self.parameters[-1]
 
-    def graph(self, *, self_loops: bool = False, power: float = 0.5) -> ops.Graph:
-        return ops.Graph(self.train, self.ctx.device, self_loops=self_loops, power=power)
+    def adopt(self, parameter: Tensor) -> None:
+        """Train a module's parameter too, drawn again from this fit's own random numbers."""
+        drawn = self._uniform(parameter.numel() // parameter.shape[-1], parameter.shape[-1], None)
+        parameter.data = drawn.view(parameter.shape)
+        self.parameters.append(parameter)
+
+    def graph(
+        self, *, self_loops: bool = False, power: float = 0.5, sender_power: float | None = None
+    ) -> ops.Graph:
+        options = {"power": power, "sender_power": power if sender_power is None else sender_power}
+        return ops.Graph(self.train, self.ctx.device, self_loops=self_loops, **options)
 
     def dropout(self, x: Tensor, rate: float, ids: Tensor | None) -> Tensor:
         """Dropout on the rows with those node or edge numbers, while training."""
@@ -68,7 +78,7 @@ class Network:
 
 
 class Embedding(Model):
-    """Scores are dot products of encoded vectors, by default trained with the BPR loss."""
+    """Scores are dot products of encoded vectors, trained with the BPR or the softmax loss."""
 
     dim: Dim = 64
     lr: Rate = 1e-2
@@ -76,6 +86,12 @@ class Embedding(Model):
     epochs: Annotated[int, Field(ge=1)] = 200
     l2: Penalty = 1e-2
     draw: Draw = "interactions"
+    loss: LossName = "bpr"
+    # Of the softmax loss. Under the least temperature, exp(−2/τ) would round to zero.
+    temperature: Annotated[float, Range(0.05, 0.5, log=True), Field(ge=0.025)] = 0.12
+    rho: Annotated[float, Field(gt=0)] = 1.0
+    negatives: Annotated[int, Field(ge=1, le=10_000)] = 127
+    degree_weight: Annotated[float, Range(0.5, 1.5)] = 1.0
 
     initial_spread: ClassVar[float | None] = None
     penalises_table: ClassVar[bool] = False  # rather than the encoded vectors
@@ -84,6 +100,7 @@ class Embedding(Model):
     joins_layers: ClassVar[bool] = False  # side by side, in the final vectors
     layer_effort: ClassVar[float] = 1.0  # as a multiple of a LightGCN layer's
     sums_loss: ClassVar[bool] = False  # over the batch, rather than taking the mean
+    captured: ClassVar[bool] = True  # whether its step can be a CUDA graph
     grown: ClassVar[tuple[str, ...]] = ("batch",)  # with large data; "lr" may follow
 
     @classmethod
@@ -113,11 +130,25 @@ class Embedding(Model):
         """The loss of a [3, batch] tensor of users, items they have and items they lack."""
 
         def loss(triples: Tensor) -> Tensor:
-            vectors = encode(triples)
-            penalised = ops.rows(net.table, triples) if self.penalises_table else vectors
-            return ops.bpr(vectors, penalised, self.l2)
+            nodes = self.scored(triples)
+            vectors = encode(nodes)
+            penalised = ops.rows(net.table, nodes) if self.penalises_table else vectors
+            return self.ranking_loss(vectors, penalised)
 
         return loss
+
+    def scored(self, triples: Tensor) -> Tensor:
+        """The nodes whose vectors `ranking_loss` takes."""
+        return triples if self.loss == "bpr" else triples[:2]
+
+    def ranking_loss(self, vectors: Tensor, penalised: Tensor) -> Tensor:
+        if self.loss == "bpr":
+            return ops.bpr(vectors, penalised, self.l2)
+        penalty = penalised.square().sum() * (self.l2 / 2 / vectors.shape[1])
+        return self.softmax_loss(vectors) + penalty
+
+    def softmax_loss(self, vectors: Tensor) -> Tensor:
+        return ops.in_batch_softmax(vectors, self.negatives + 1, self.temperature, self.rho)
 
     def weight_decay(self) -> float:
         """The weight of ½‖θ‖² over all parameters, which the optimiser applies."""
@@ -142,8 +173,25 @@ class Embedding(Model):
             weight_decay=self.weight_decay(),
             group=ctx.group,
             summed=self.sums_loss,
+            capture=self.captured,
         ):
-            yield Deferred(partial(_scorer, encode, net.users))
+            yield Deferred(partial(self._scorer, net, encode))
+
+    def _scorer(self, net: Network, encode: Encoder) -> Scorer:
+        """Negatives from the batch are drawn by degree, so the softmax loss learns a cosine that
+        leaves popularity out: cos/τ = log p(item | user) − log degree. That is added back."""
+        import numpy as np
+        import torch
+
+        from tuner_models.ops.degrees import degree_power
+
+        with torch.no_grad():
+            vectors = encode(None).detach()
+        if self.loss == "softmax":
+            bias = self.degree_weight * self.temperature * np.log(degree_power(net.train, 0, 1))
+            last = ops.dense(np.append(np.ones(net.users), bias - bias.mean()), net.ctx.device)
+            vectors = torch.cat([ops.unit(vectors), last[:, None]], 1)
+        return Products.of_vectors(vectors[: net.users], vectors[net.users :])
 
     def earliest_stop(self, shape: Shape) -> int:
         # Adam moves a weight by about lr a step. Until that adds up, some models only get worse.
@@ -161,12 +209,5 @@ class Embedding(Model):
         table, product = 0.8e-9 * (shape.users + shape.items), 0.36e-9 * shape.pairs
         layers = self.layer_effort * getattr(self, "layers", 0) * (table + product)
         step = 3e-4 + self.dim * (table + layers)
-        return math.ceil(shape.pairs / self.batch) * step + 5e-9 * self.dim * shape.pairs
-
-
-def _scorer(encode: Encoder, users: int) -> Scorer:
-    import torch
-
-    with torch.no_grad():
-        vectors = encode(None).detach()
-    return Products([vectors[:users].clone(), vectors[users:].T.contiguous()])
+        pair = 5e-9 if self.loss == "bpr" else 1e-8 + 1e-10 * self.negatives
+        return math.ceil(shape.pairs / self.batch) * step + pair * self.dim * shape.pairs

@@ -20,6 +20,11 @@ from torch.overrides import TorchFunctionMode
 from tuner_models.base import Context, Model
 from tuner_models.scorers import Deferred, Scorer
 
+WHAT_TO_YIELD = (
+    "It must yield a scorer from tuner_models.scorers, such as "
+    "`yield Products.of_vectors(user_vectors, item_vectors)`, or an instance of your own subclass "
+    "of Scorer. For a torch module, subclass tuner_models.torch_model.TorchModel instead."
+)
 _DROPOUTS = [each for name, each in vars(functional).items() if "dropout" in name]
 
 
@@ -49,7 +54,12 @@ def fit(
 
 def _steps(model: Model, train: csr_array, ctx: Context) -> Generator[Scorer, None, None]:
     """Nothing of `fit` runs before the first step, even if it is no generator."""
-    yield from model.fit(train, ctx)
+    steps = model.fit(train, ctx)
+    for step in steps if isinstance(steps, Iterator | list | tuple) else [None]:
+        if not isinstance(step, Scorer):
+            did = "yielded a " + type(step).__name__ if step is not None else "yielded nothing"
+            raise TypeError(f"{type(model).__name__}.fit {did}. {WHAT_TO_YIELD}")
+        yield step
 
 
 class _Randomness:

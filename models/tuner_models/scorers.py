@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tuner_models.fold_in import FoldIn
     from tuner_models.ops.ranking import Factors
 
-    Chain = Sequence[Tensor | ops.Sparse]
+    Chain = Sequence[Any]  # of tensors and `ops.Sparse`, with any `ops.Polynomial` between them
 
 
 class Filter(NamedTuple):
@@ -87,12 +87,13 @@ class Scorer(ABC):
                     found.append(self.ratings(slice(first, last + 1))[rows - first, columns])
         return torch.cat(found)
 
-    @abstractmethod
-    def state(self) -> dict[str, Tensor]: ...
+    def state(self) -> dict[str, Tensor]:
+        """Optional: an export saves the best scores of a scorer that is not built in."""
+        raise NotImplementedError
 
     @classmethod
-    @abstractmethod
-    def from_state(cls, state: dict[str, Tensor]) -> Scorer: ...
+    def from_state(cls, state: dict[str, Tensor]) -> Scorer:
+        raise NotImplementedError
 
     def save(self, path: Path) -> None:
         from safetensors import SafetensorError
@@ -131,6 +132,7 @@ class Products(Scorer):
     time, so `Products([R, R.T, R])` never forms the item-item matrix.
     `as_filter` builds the same fit as a function of a history, when that is first needed.
     `fold_in` builds, for each chain, a way from a history to a row of its first factor.
+    `of_histories` stands in for `as_filter` where only some chains are filters.
     """
 
     def __init__(
@@ -139,11 +141,20 @@ class Products(Scorer):
         sparsity: float | None = None,
         as_filter: Callable[[], Filter] | None = None,
         fold_in: Callable[[], Sequence[FoldIn]] | None = None,
+        of_histories: Callable[[csr_array, str], Products] | None = None,
     ) -> None:
         self.chains = chains
         self.sparsity = sparsity
-        self._filter = cache(as_filter) if as_filter else None
+        self._filter, self._of_histories = cache(as_filter) if as_filter else None, of_histories
         self._fold_in = fold_in or (self._filter and partial(_fold_in_of, self._filter, chains))
+
+    @classmethod
+    def of_vectors(cls, users: Tensor, items: Tensor) -> Products:
+        """The dot products of a copy of [users, dim] and [items, dim]."""
+        import torch
+
+        laid_out = (x.clone(memory_format=torch.contiguous_format) for x in (users, items.T))
+        return Products(list(laid_out))
 
     def fold_ins(self, train: csr_array) -> Sequence[FoldIn]:
         """One for each chain, or none if only train's users can be scored."""
@@ -172,9 +183,11 @@ class Products(Scorer):
 
     @property
     def filters_history(self) -> bool:
-        return self._filter is not None
+        return bool(self._filter or self._of_histories)
 
-    def of_histories(self, histories: csr_array, device: str) -> Scorer:
+    def of_histories(self, histories: csr_array, device: str) -> Products:
+        if self._of_histories:
+            return self._of_histories(histories, device)
         assert self._filter
         terms, sparsity = self._filter()
         chains = [
@@ -198,7 +211,8 @@ class Products(Scorer):
         for first, *rest in self.chains:
             block = first[users]
             for factor in rest[:-1]:
-                block = ops.matmul(block, factor)
+                is_polynomial = isinstance(factor, ops.Polynomial)
+                block = factor.after(block) if is_polynomial else ops.matmul(block, factor)
             total = ops.matmul(block, rest[-1], add_to=total)
         assert total is not None
         return total
@@ -221,12 +235,14 @@ class Products(Scorer):
         return super().predict(users, items, shape)
 
     def state(self) -> dict[str, Tensor]:
+        from torch import Tensor
+
         return {
             f"{term}.{place}.{part}": array
             for term, chain in enumerate(self.chains)
             for place, factor in enumerate(chain)
             for part, array in (
-                factor.state() if isinstance(factor, ops.Sparse) else {"dense": factor}
+                {"dense": factor} if isinstance(factor, Tensor) else factor.state()
             ).items()
         }
 
@@ -238,13 +254,16 @@ class Products(Scorer):
             terms.setdefault(int(term), {}).setdefault(int(place), {})[part] = array
         return Products(
             *(
-                [
-                    parts["dense"] if "dense" in parts else ops.Sparse.from_state(parts)
-                    for _, parts in sorted(chain.items())
-                ]
+                [_factor(parts) for _, parts in sorted(chain.items())]
                 for _, chain in sorted(terms.items())
             )
         )
+
+
+def _factor(parts: dict[str, Tensor]) -> Any:
+    if "dense" in parts:
+        return parts["dense"]
+    return (ops.Polynomial if "coefficients" in parts else ops.Sparse).from_state(parts)
 
 
 def _fold_in_of(as_filter: Callable[[], Filter], chains: Sequence[Chain]) -> list[FoldIn]:
@@ -279,13 +298,6 @@ class _Rescaled(Scorer):
     @property
     def facts(self) -> dict[str, float]:
         return self._scorer.facts
-
-    def state(self) -> dict[str, Tensor]:
-        raise TypeError("an export saves its best scores in its place")
-
-    @classmethod
-    def from_state(cls, state: dict[str, Tensor]) -> Scorer:
-        raise TypeError("an export saves its best scores in its place")
 
 
 class Deferred(Scorer):
@@ -332,7 +344,3 @@ class Deferred(Scorer):
     def save(self, path: Path) -> None:
         self.built.sparsity = self.sparsity
         self.built.save(path)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Tensor]) -> Scorer:
-        raise TypeError("a deferred scorer is saved and loaded as the scorer that it builds")

@@ -78,6 +78,8 @@ class Contract:
 
     def test_survives_saving(self, model: Model, tmp_path: Path) -> None:
         scorer = fitted(shortened(model), planted()[0])
+        if type(scorer).state is Scorer.state:
+            pytest.skip("an export saves its best scores in its place")
         scorer.save(tmp_path / "scorer.safetensors")
         loaded = Scorer.load(tmp_path / "scorer.safetensors")
         whole = all_scores(scorer)

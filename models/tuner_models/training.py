@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from tuner_models import ops
 
@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from tuner_models.base import Context, ProcessGroup
+
+
+class Optimiser(Protocol):
+    def step(self) -> object:
+        """Apply the gradients and clear them."""
 
 
 def run_epochs(
@@ -25,16 +30,18 @@ def run_epochs(
     weight_decay: float = 0.0,
     group: ProcessGroup | None = None,
     summed: bool = False,
+    capture: bool = True,
+    optimiser: Optimiser | None = None,
 ) -> Iterator[int]:
-    """Minimise `loss` with Adam, yielding the number of each finished epoch.
+    """Minimise `loss` with `optimiser` or else Adam, yielding the number of each finished epoch.
 
-    `batches` gives one epoch as [steps, ...], and `loss` gets one slice of it. On CUDA the step is
-    captured as a graph, so `loss` must keep its shapes fixed and read no value back to the host.
+    `batches` gives one epoch as [steps, ...], and `loss` gets one slice of it. To `capture` the
+    step as a CUDA graph, `loss` must keep its shapes fixed and read no value back to the host.
 
     The ranks of a `group` draw the same batches and split each along its last axis, over which
     `loss` is a mean unless it is `summed`.
     """
-    optimiser = ops.Adam(parameters, lr, weight_decay)
+    optimiser = optimiser or ops.Adam(parameters, lr, weight_decay)
 
     def step(batch: Tensor) -> None:
         if group:
@@ -51,7 +58,7 @@ def run_epochs(
             noise.advance()
         return drawn
 
-    with ops.repeated(step, ctx.device, capture=not group) as run:
+    with ops.repeated(step, ctx.device, capture=capture and not group) as run:
         upcoming = draw()
         for epoch in range(1, epochs + 1):
             if group:

@@ -48,14 +48,25 @@ class Plain(nn.Module):
         return self.table
 
     def loss(self, triples):
-        return self.bpr(self(), triples)
+        return self.ranking_loss(self(), triples)
 
-    def bpr(self, vectors, triples):
-        batch = F.embedding(triples, vectors)
+    def ranking_loss(self, vectors, triples):
+        nodes = triples if self.model.loss == "bpr" else triples[:2]
+        batch = F.embedding(nodes, vectors)
+        penalised = F.embedding(nodes, self.table) if self.model.penalises_table else batch
+        penalty = self.model.l2 / 2 / nodes.shape[1] * penalised.square().sum()
+        if self.model.loss == "softmax":
+            return self.softmax(*batch) + penalty
         users, positives, negatives = batch
-        penalised = F.embedding(triples, self.table) if self.model.penalises_table else batch
-        margin = (users * (negatives - positives)).sum(1)
-        return F.softplus(margin).mean() + self.model.l2 / 2 / len(users) * penalised.square().sum()
+        return F.softplus((users * (negatives - positives)).sum(1)).mean() + penalty
+
+    def softmax(self, users, items):
+        logits = F.normalize(users) @ F.normalize(items).T / self.model.temperature
+        run = torch.arange(len(users), device=users.device) // (self.model.negatives + 1)
+        others = (run[:, None] == run).fill_diagonal_(False)
+        some = others.any(1)
+        pushed = logits[some].masked_fill(~others[some], -torch.inf).logsumexp(1).sum()
+        return (self.model.rho * pushed - logits.trace()) / len(users)
 
     def gradients(self):
         """In the order and layout of our parameters."""
@@ -65,6 +76,10 @@ class Plain(nn.Module):
 class LightGCN(Plain):
     def set_up(self):
         self.conv, self.adjacency = LGConv(normalize=False), self.graph()
+        powers = [getattr(self.model, f"{end}_power", 0.5) for end in ("sender", "receiver")]
+        if powers != [0.5, 0.5]:
+            senders, receivers = self.edges[0].bincount()[self.edges]
+            self.adjacency = self.edges, senders ** -powers[0] * receivers ** -powers[1]
 
     def forward(self):
         x = total = self.table
@@ -176,7 +191,7 @@ class DGCF(Plain):
             self.covariance(a, b) / (self.covariance(a, a) * self.covariance(b, b)).sqrt()
             for a, b in itertools.pairwise(centred)
         )
-        return self.bpr(vectors, triples) + self.model.independence * dependence / (
+        return self.ranking_loss(vectors, triples) + self.model.independence * dependence / (
             intents * (intents + 1) / 2
         )
 
@@ -219,15 +234,46 @@ class UltraGCN(Plain):
         positive = beta * self.beta_item[items, None] * F.softplus(-scores(items[:, None]))
         negative = (beta * self.beta_item[negatives] * F.softplus(scores(negatives))).mean(1)
         related = self.omega[items] * F.softplus(-scores(self.related[items]))
-        return (
-            positive.sum()
-            + model.negative_weight * negative.sum()
-            + model.item_weight * related.sum()
-        )
+        ranking = positive.sum() + model.negative_weight * negative.sum()
+        if model.loss == "softmax":
+            ranking = len(users) * self.softmax(*F.embedding(triples[:2], self.table))
+        return ranking + model.item_weight * related.sum()
+
+
+class PyG(Plain):
+    """Each convolution's equation, with a dense adjacency matrix."""
+
+    def forward(self):
+        x, weights = self.table, iter(self.weights)
+        linked = x.new_zeros(len(x), len(x)).index_put_(tuple(self.edges), x.new_ones(()))
+        scale = linked.sum(1).rsqrt()
+        for depth in range(1, self.model.layers + 1):
+            h = self.convolve(x, linked, scale[:, None] * linked * scale, weights)
+            h = h.tanh() if depth < self.model.layers and self.model.conv != "appnp" else h
+            x = x + h if self.model.residual else h
+        return x
+
+    def convolve(self, x, linked, normalised, weights):
+        match self.model.conv:
+            case "sage":
+                return F.normalize(linked, 1) @ x @ next(weights).T + x @ next(weights).T
+            case "graphconv":
+                return normalised @ x @ next(weights).T + x @ next(weights).T
+            case "chebyshev":
+                terms = x, -normalised @ x, 2 * normalised @ (normalised @ x) - x
+                return sum(term @ next(weights).T for term in terms)
+            case "appnp":
+                h = x
+                for _ in range(3):
+                    h = 0.8 * normalised @ h + 0.2 * x
+                return h
+        attention, sent, own = next(weights), x @ next(weights).T, x @ next(weights).T
+        logits = F.leaky_relu(own[:, None] + sent, 0.2) @ attention.flatten()
+        return logits.masked_fill(linked == 0, -torch.inf).softmax(1) @ sent
 
 
 REFERENCES = {"BPRMF": Plain} | {
-    kind.__name__: kind for kind in (LightGCN, GCN, GAT, NGCF, LRGCCF, DGCF, UltraGCN)
+    kind.__name__: kind for kind in (LightGCN, GCN, GAT, NGCF, LRGCCF, DGCF, UltraGCN, PyG)
 }
 
 

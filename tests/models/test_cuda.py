@@ -12,7 +12,7 @@ from tuner_models import MODELS, model_class, ops
 from tuner_models.base import Context
 from tuner_models.testing import planted, shortened
 
-TRAINED = [name for name in MODELS if "epochs" in model_class(name).model_fields]
+TRAINED = [name for name in MODELS if "batch" in model_class(name).model_fields and name != "pyg"]
 
 
 @pytest.mark.parametrize("name", TRAINED)

@@ -25,6 +25,14 @@ CASES = [
     ("lrgccf", {"normalise": "unit"}),
     ("dgcf", {"independence": 0.1}),
     ("ultragcn", {"negatives": 20}),
+    ("lightgcn", {"layers": 3, "receiver_power": 0.6, "sender_power": 0.2}),
+    ("lightgcn", {"loss": "softmax", "negatives": 1, "rho": 0.8}),  # the last run has one pair
+    ("bprmf", {"loss": "softmax", "negatives": 2, "temperature": 0.05}),
+    *((name, {"loss": "softmax"}) for name in ("lrgccf", "dgcf", "ultragcn")),
+    *(
+        ("pyg", {"conv": conv, "dim": 8, "layers": 2, "dropout": 0, "residual": conv != "sage"})
+        for conv in ("sage", "gatv2", "graphconv", "chebyshev", "appnp")
+    ),
 ]
 cases = pytest.mark.parametrize(("name", "settings"), CASES, ids=str)
 

@@ -1,7 +1,9 @@
+import sys
+
 import pytest
 
 from tests.cli.conftest import tuner  # noqa: F401
-from tuner import plugins
+from tuner import plugins, siblings
 from tuner_metrics.base import PLUGINS
 
 
@@ -9,6 +11,9 @@ def forget():
     """As in a new process."""
     PLUGINS.clear()
     plugins._FILES.clear()
+    for name in siblings.KNOWN:
+        sys.modules.pop(name, None)
+    siblings.KNOWN.clear()
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ from tuner_models.testing import Contract
 
 
 def test_the_page_shows_the_examples():
-    files = [ROOT / "examples" / name for name in ("sage.py", "novelty.py")]
+    files = [ROOT / "examples" / name for name in ("towers.py", "sage.py", "novelty.py")]
     assert blocks("docs/guide/plugins.md", "python") == [file.read_text() for file in files]
 
 

@@ -17,7 +17,7 @@ from tuner.outputs import check_output, write_whole
 from tuner.report.redraw import open_comparable
 from tuner.results.budget import count
 from tuner.results.point import Row
-from tuner.results.space import Space
+from tuner.results.space import BLEND, Space
 from tuner.results.stored import StoredRun, spaces_of
 from tuner.search import run
 from tuner.search.plan import Plan
@@ -81,7 +81,8 @@ def _chosen(runs: Mapping[str, StoredRun], say: Say) -> Iterator[tuple[str, _Cho
     first, found = next(iter(runs.values())).result, {}
     for run_name, stored in runs.items():
         goal, rows = stored.result.goal, list(stored.result.rows())
-        for space in spaces_of(stored.record):
+        blends = [Space.named(BLEND)] * any(row.trial.model == BLEND for row in rows)
+        for space in spaces_of(stored.record) + blends:
             name = f"{run_name}/{space.name}" if len(runs) > 1 else space.name
             own = [x for x in rows if x.trial.model == space.name and not goal.violation(x.point)]
             if own:

@@ -4,9 +4,10 @@ import math
 import time
 import zlib
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib import import_module
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from tuner.data import write_recs
 from tuner.evaluation import weighting
+from tuner.evaluation.blending import greedy_weights
 from tuner.evaluation.evaluator import Evaluator
 from tuner.evaluation.sweep import Evaluation
 from tuner.evaluation.task import FIRST_EVALUATION, Recs, Task
@@ -26,9 +28,10 @@ from tuner.results.space import Space
 from tuner_metrics import parse_metric
 from tuner_models import isolation, ops
 from tuner_models.base import Context, Model, Shape
+from tuner_models.blend import Blend
 from tuner_models.rerank.base import Reranker
 from tuner_models.scorers import Scorer
-from tuner_models.weighting import HALF_LIVES
+from tuner_models.weighting import HALF_LIVES, Weighting
 
 LARGE = 200_000  # training pairs
 
@@ -75,6 +78,36 @@ def run_trial(
 
     for points, _ in _evaluated(model, task, ctx, evaluations, points_of, deadline):
         yield points
+
+
+def run_blend(
+    offered: Blend,
+    task: Task,
+    ctx: Context,
+    *,
+    rival: Point,
+    strengths: int,
+    goal: Goal,
+    current_front: np.ndarray,
+) -> tuple[Blend, list[Point]]:
+    """The best weights for the `offered` members, and its points if it surely beats `rival`."""
+    now, train = ctx.cache.clock.now, task.split.train
+    with _computing(task, ctx) as ctx:
+        started = now()
+        fits = [each.fit(train, ctx) for each in offered.members]
+        seconds, weigh = now() - started, Weighting(**rival.weighting).apply
+        weights = greedy_weights([weigh(fit, train, ctx) for fit in fits], task, ctx.device)
+        members = (x._replace(weight=w) for x, w in zip(offered.members, weights, strict=True))
+        blend = Blend.of(list(compress(members, weights)))
+        if len(blend.members) == 1:
+            return blend, []
+        scorer = blend.combine(list(compress(fits, weights)), train, ctx.device)
+        evaluation = Evaluation(scorer, task, ctx, 0, seconds).weighted(rival.weighting)
+        if not weighting.surely_better(goal, evaluation.plain, rival):
+            return blend, []
+        points = evaluation.explore(strengths, goal, current_front, 0)
+        _, hopeful = front.joined(goal.seeing(points), current_front, points)
+        return blend, evaluation.with_bounds(points, hopeful)
 
 
 def measure_baselines(
@@ -191,18 +224,11 @@ def training(
     model: Model, task: Task, ctx: Context
 ) -> Generator[tuple[int, Scorer, float], None, None]:
     """Each epoch's number (0 for a closed form), its scorer, and the seconds of training so far."""
-    torch.set_num_threads(ctx.threads)
-    threadpool_limits(ctx.threads, "blas")
-    import_module("tuner_models.ops.cpu")  # now, or a process's first fit would be charged for it
-    ctx, corrected = task.context(ctx), task.rules > 1
-    fit = isolation.fit(model, task.split.train, ctx, modes=corrected)
+    corrected = task.rules > 1
     now, seconds = ctx.cache.clock.now if corrected else time.perf_counter, 0.0
-    large = ctx.device == "cpu" and task.split.train.nnz > LARGE
     with (
-        ops.selected(ctx.device),
-        ops.reusing_memory(large),
-        ctx.cache.clock.without_compiling(),
-        closing(fit),
+        _computing(task, ctx) as ctx,
+        closing(isolation.fit(model, task.split.train, ctx, modes=corrected)) as fit,
     ):
         started = now()
         for epoch, scorer in enumerate(fit, start=min(model.last_epoch, 1)):
@@ -210,6 +236,17 @@ def training(
             seconds += now() - started
             yield epoch, scorer, seconds
             started = now()
+
+
+@contextmanager
+def _computing(task: Task, ctx: Context) -> Iterator[Context]:
+    """Sets up threads, the device and the clock, and gives the context for a fit."""
+    torch.set_num_threads(ctx.threads)
+    threadpool_limits(ctx.threads, "blas")
+    import_module("tuner_models.ops.cpu")  # now, or a process's first fit would be charged for it
+    large = ctx.device == "cpu" and task.split.train.nnz > LARGE
+    with ops.selected(ctx.device), ops.reusing_memory(large), ctx.cache.clock.without_compiling():
+        yield task.context(ctx)
 
 
 def _evaluated(

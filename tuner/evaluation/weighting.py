@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 FIRST_MOVES, MOVES = 24, 4  # settings to try on a model's first fit, and on its later ones
 NEAR, FAR = 0.9, 0.5  # of the best accuracy, below which a fit is not worth further settings
-SIGNIFICANT = 2  # standard errors by which a weighting must beat none
+SIGNIFICANT = 2  # standard errors by which a weighting must beat none, or a blend its best member
 
 
 class Leader(NamedTuple):
@@ -80,7 +80,7 @@ def choose(fit: Evaluation, goal: Goal, leader: Leader, seed: int) -> Evaluation
             seen.append(settings)
             if accuracy(other := fit.weighted(settings)) > accuracy(best):
                 best, neighbours = other, _neighbours(space, usable, params, rng)
-    return best if _surely_better(goal, best.plain, plain.plain) else plain
+    return best if surely_better(goal, best.plain, plain.plain) else plain
 
 
 def _neighbours(space: Space, keys: list[str], at: Params, rng: random.Random) -> Iterator[Params]:
@@ -96,6 +96,6 @@ def _neighbours(space: Space, keys: list[str], at: Params, rng: random.Random) -
             yield from (at | on | {key: x} for x in rng.sample(levels[key], len(levels[key]))[:2])
 
 
-def _surely_better(goal: Goal, point: Point, other: Point) -> bool:
+def surely_better(goal: Goal, point: Point, other: Point) -> bool:
     error = (deviations(point, goal.accuracy) - deviations(other, goal.accuracy)).std(ddof=1)
     return goal.accuracy_of(point) - goal.accuracy_of(other) > SIGNIFICANT * error

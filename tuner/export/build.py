@@ -101,8 +101,7 @@ def _describe(row: Row) -> str:
 
 
 def _model(stored: StoredRun, trial: Trial, unchecked: bool) -> tuple[Space, Model]:
-    spaces = [Space.of(trial.model)] if trial.number <= BASELINE else spaces_of(stored.record)
-    (space,) = [space for space in spaces if space.name == trial.model]
+    space = Space.named(trial.model, spaces_of(stored.record) * (trial.number > BASELINE))
     if unchecked:  # against recorded values, which would show a change
         plugins.check_unchanged(stored.record, {space.name: space.source})
     return space, space.build({key: v for key, v in trial.params.items() if key not in space.fixed})

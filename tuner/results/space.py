@@ -18,6 +18,7 @@ from tuner_models.rerank.base import Reranker
 from tuner_models.weighting import Weighting
 
 GRID_LEVELS = 5
+BLEND = "blend"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Space:
     @classmethod
     def of_weighting(cls, searched: bool = True) -> Space:
         return cls("weighting", "weighting", Weighting.space() if searched else {}, {})
+
+    @classmethod
+    def named(cls, name: str, among: Iterable[Space] = ()) -> Space:
+        """The space of a trial's model. A baseline and a blend have none among those searched."""
+        return next((each for each in among if each.name == name), cls(name, name, {}, {}))
 
     @classmethod
     def grid(cls, text: str, values: Mapping[str, Sequence[Any]]) -> Space:
@@ -80,10 +86,21 @@ class Space:
         first = {key: info.default for key, info in self.model.model_fields.items()} | self.start
         return {key: _nearest(first[key], domain) for key, domain in self.searched.items()}
 
+    def portfolio(self, shape: Shape) -> list[Params]:
+        """The model's known good settings, as far as they lie in this space."""
+        return [
+            self.defaults() | each
+            for each in self.model.portfolio(shape)
+            if all(
+                key in self.searched and _nearest(value, self.searched[key]) == value
+                for key, value in each.items()
+            )
+        ]
+
     def suited(self, shape: Shape) -> Space:
         """For data of this size. The changes go together, so setting one keeps all as they are."""
         own, changes = self.model.space(), self.model.suited(shape)
-        if any(self.searched.get(key) is not own[key] for key in changes):
+        if any(key in self.fixed or self.searched.get(key) is not own.get(key) for key in changes):
             return self
         searched = {**self.searched, **{key: domain for key, (_, domain) in changes.items()}}
         start = {key: first for key, (first, _) in changes.items()} | self.start

@@ -125,7 +125,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         if record["format"] == 2:
             masked = record["settings"]["protocol"] != "audit"
             record["settings"] |= {"rules": 1, "mask_validation": masked}
-            record["settings"] |= {"confidence": 0.5, "refit": False}
+            record["settings"] |= {"confidence": 0.5, "refit": False, "blend": False}
             (bonus,) = Space.of_rerankers(["bonus"], record["settings"]["flat"])
             record |= {"format": 3, "plugins": {}, "rerankers": {"bonus": bonus.describe()}}
             record["weighting"] = {"weighting": Space.of_weighting(searched=False).describe()}

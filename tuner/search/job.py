@@ -19,10 +19,10 @@ class Payload(NamedTuple):
     """What every worker gets once, through Ray, so that no file system need be shared."""
 
     task: Task
-    plugins: dict[str, bytes]
+    code: plugins.Code
 
     def unpack(self) -> Task:
-        plugins.receive(self.plugins)
+        plugins.receive(self.code)
         return self.task
 
 
@@ -42,6 +42,7 @@ class Job:
     goal: Goal | None = None
     current_front: np.ndarray | None = field(default=None, repr=False)  # the front so far
     leader: Leader | None = None
+    rival: Point | None = field(default=None, repr=False)  # that a blend has to beat
     points: tuple[Point, ...] = field(default=(), repr=False)  # to train again, not to search
     per_user: bool = False  # whether each user's values at those points are wanted
 
@@ -64,7 +65,7 @@ class Outcome:
     last: bool = True
     out_of_gpu_memory: bool = False
     note: str = ""  # for the user, about the worker
-    params: Params = field(default_factory=dict)  # the baseline's, which it chooses itself
+    params: Params = field(default_factory=dict)  # of a baseline or blend, which chooses them
     systems: dict[str, Point] = field(default_factory=dict, repr=False)  # the other baselines
     per_user: Sequence[dict[str, np.ndarray]] = field(default=(), repr=False)  # for each point
     retire: bool = False  # the worker holds too much memory to be given another job

@@ -28,7 +28,7 @@ from tuner.search.resources.memory import Memory
 from tuner.settings import SearchSettings
 from tuner_metrics import parse_metric
 from tuner_metrics.base import MOST_GROUPS
-from tuner_models import MODELS, RERANKERS, model_class
+from tuner_models import BY_NAME_ONLY, MODELS, RERANKERS, model_class
 from tuner_models.base import Model, Shape
 from tuner_models.weighting import Weighting
 
@@ -90,8 +90,11 @@ def prepare(
     own_baselines = ["biases"] if rated else ["trending", "popularity"]
     goal.check_references([*own_baselines, *located(settings.baseline)])
     _check_flags(settings)
-    named = spaces or [Space.of(text) for text in dict.fromkeys(settings.models)]
-    spaces, left_out = _suitable(named, metrics)
+    given, named = (
+        bool(spaces),
+        spaces or [Space.of(text) for text in dict.fromkeys(settings.models)],
+    )
+    spaces, left_out = _suitable(named, metrics, settings.set)
     bonus, *own = rerankers or Space.of_rerankers(
         settings.rerankers or _serving(metrics), settings.flat
     )
@@ -117,8 +120,9 @@ def prepare(
     spaces = [space for space in spaces if timed or not space.model.needs_times]
     shape = Shape.of(task.split.train)
     notes = [*loaded.notes, *_unlike_parts(task, goal), *_tail_cap(task, goal)]
-    grown = {space.name for space in spaces if space.suited(shape) != space}
-    spaces = [space.suited(shape) for space in spaces]
+    # The spaces of a resumed run stay as they were recorded.
+    grown = {space.name for space in spaces if not given and space.suited(shape) != space}
+    spaces = [space.suited(shape) if space.name in grown else space for space in spaces]
     if settings.sampler == "grid":
         spaces = [space.gridded() for space in spaces]
     models = {space.name: space.build(space.defaults()) for space in spaces}
@@ -136,7 +140,7 @@ def prepare(
     notes.append(f"Models: {', '.join(space.name for space in spaces)}")
     notes += [f"Left out: {', '.join(names)} ({why})" for why, names in left_out.items()]
     if changed := [space.name for space in spaces if space.name in grown]:
-        notes.append(f"Larger batches are searched for data of this size: {', '.join(changed)}")
+        notes.append(f"Ranges are adapted to data of this size: {', '.join(changed)}")
 
     if swept := [key for key in Weighting.switches if key in task.weighting.searched]:
         notes.append(f"Tried on each promising fit: {', '.join(swept)}")
@@ -206,15 +210,22 @@ def _check_constraints(task: Task, goal: Goal, baseline: str) -> None:
 
 
 def _suitable(
-    named: Sequence[Space], metrics: Sequence[str]
+    named: Sequence[Space], metrics: Sequence[str], assignments: Sequence[str]
 ) -> tuple[list[Space], dict[str, list[str]]]:
     """The models to search, and the names of those left out under each reason."""
     for space in named:
         space.check_suits(metrics)
     spaces, left_out = [], dict[str, list[str]]()
+    spared = set(BY_NAME_ONLY)
+    for line in assignments:  # a model that --set is meant for is searched too
+        name, _, key = line.partition("=")[0].strip().rpartition(".")
+        owners = {x for x in MODELS if key in model_class(x).model_fields and name in ("", x)}
+        spared -= owners if owners <= set(BY_NAME_ONLY) else set()
     for space in named or map(Space.of, MODELS):
         if metric := space.lacks(metrics):
             left_out.setdefault(f"cannot produce {metric}", []).append(space.name)
+        elif not named and space.name in spared:
+            left_out.setdefault("rarely of use; name them in --models", []).append(space.name)
         else:
             spaces.append(space)
     return spaces, left_out

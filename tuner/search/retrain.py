@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tuner import interrupts
 from tuner.results.columns import as_csv, columns
 from tuner.results.goal import Goal
-from tuner.results.point import BASELINE, Point, Row, Trial
+from tuner.results.point import Point, Row, Trial
 from tuner.results.result import Refits, Result
 from tuner.results.space import Space
 from tuner.search.job import Job, Outcome
@@ -148,12 +148,12 @@ def reseeded(done: Retraining, goal: Goal, say: Say) -> str:
 
 
 def _requests(plan: Plan, rows: Iterable[Row], seeds: Iterable[int]) -> list[Request]:
-    spaces, by_trial = {space.name: space for space in plan.spaces}, defaultdict(list)
+    by_trial = defaultdict(list)
     for trial, point in rows:
         by_trial[trial].append(point)
     return [
         Request(
-            Space.of(trial.model) if trial.number <= BASELINE else spaces[trial.model],
+            Space.named(trial.model, plan.spaces),
             trial,
             tuple(points),
             seed,

@@ -147,6 +147,7 @@ class Study:
         new = tuple(point for point in outcome.points if point.epoch > reached)
         points = (*before.points, *new)
         trial = replace(before, started=outcome.started, seconds=outcome.seconds, points=points)
+        trial = replace(trial, params=outcome.params or trial.params)
         if outcome.error:
             self._take(replace(trial, status="failed", error=outcome.error))
             return False
@@ -234,7 +235,7 @@ class Study:
                 if trial.points:
                     self._so_far[trial.number] = trial
                 continue
-            proposal = self._policy.proposer.recall(trial.model, entry.drawn)
+            proposal = self._policy.propose_again(trial, entry.drawn)
             self._running[trial.number] = proposal
             self._policy.recall(trial, proposal, self._settled)
             self._take(trial)
@@ -244,7 +245,7 @@ class Study:
             trial, drawn, _ = self._again[0]
             self._journal.begin_again(trial.number)
             del self._again[0]
-            return trial.number, self._policy.proposer.recall(trial.model, drawn)
+            return trial.number, self._policy.propose_again(trial, drawn)
         return self._record_begun(self._policy.propose())
 
     def _record_begun(self, proposal: Proposal) -> tuple[int, Proposal]:

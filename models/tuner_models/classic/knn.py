@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from pydantic import Field
 
 from tuner_models import ops
-from tuner_models.base import Choice, Context, Model, Range, Shape
+from tuner_models.base import Choice, Context, Model, Range, Shape, Value
 from tuner_models.scorers import Filter, Products, Scorer
 
 if TYPE_CHECKING:
@@ -81,8 +81,16 @@ class ItemKNN(_KNN):
 
     by_users = False
 
+    @classmethod
+    def portfolio(cls, shape: Shape) -> list[dict[str, Value]]:
+        return [{}, {"neighbours": 16, "similarity": "jaccard", "shrink": 90.0}]
+
 
 class UserKNN(_KNN):
     """What similar users have: scores = N R, for the nearest-neighbour graph N among users."""
 
     by_users = True
+
+    @classmethod
+    def portfolio(cls, shape: Shape) -> list[dict[str, Value]]:
+        return [{"neighbours": 105, "similarity": "dice", "shrink": 0.13, "reverse": True}]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from tuner_models import ops
-from tuner_models.base import Choice, Context, Model, Range, Shape
+from tuner_models.base import Choice, Context, Model, Range, Shape, Value
 from tuner_models.scorers import Filter, Products, Scorer
 
 if TYPE_CHECKING:
@@ -33,6 +33,14 @@ class RP3beta(Model):
     beta: Annotated[float, Range(0.0, 1.0), Field(ge=-5, le=5)] = 0.2
     normalise: Annotated[bool, Choice(False, True)] = False
     cut_columns: Annotated[bool, Choice(False, True)] = False
+
+    @classmethod
+    def portfolio(cls, shape: Shape) -> list[dict[str, Value]]:
+        return [
+            {},
+            {"neighbours": 19, "alpha": 0.88, "beta": 0.39, "normalise": True},
+            {"neighbours": 186, "alpha": 0.05, "beta": 0.23, "cut_columns": True},
+        ]
 
     def fit(self, train: csr_array, ctx: Context) -> Iterator[Scorer]:
         from scipy.sparse import diags_array, eye_array

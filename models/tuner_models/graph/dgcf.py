@@ -73,9 +73,10 @@ class DGCF(Embedding):
 
         def loss(triples: Tensor) -> Tensor:
             users, items = (net.noise.below(count, SAMPLE) for count in net.train.shape)
-            vectors = encode(torch.cat([triples.flatten(), users, items + net.users]))
-            batch, sample = vectors.split([triples.numel(), 2 * SAMPLE])
-            ranking = ops.bpr(batch.view(*triples.shape, -1), ops.rows(net.table, triples), self.l2)
+            nodes = self.scored(triples)
+            vectors = encode(torch.cat([nodes.flatten(), users, items + net.users]))
+            batch, sample = vectors.split([nodes.numel(), 2 * SAMPLE])
+            ranking = self.ranking_loss(batch.view(*nodes.shape, -1), ops.rows(net.table, nodes))
             return ranking + self.independence * _dependence(sample, self.intents)
 
         return loss

@@ -23,6 +23,7 @@ class UltraGCN(Embedding):
     + (l2/2) ‖E‖², where β_ui = √(d_u+1) / (d_u √(d_i+1)), j are `negatives` items drawn from the
     whole catalogue, w is `negative_weight`, λ is `item_weight`, and m are the `neighbours` items
     with the largest ω_im: β's formula on the item co-occurrence graph, times their co-occurrence.
+    The softmax loss replaces the first two terms.
     """
 
     l2: Penalty = 1e-4
@@ -74,7 +75,13 @@ class UltraGCN(Embedding):
             )
             return (weights * softplus(signs * scores)).sum()
 
-        return loss
+        def with_softmax(triples: Tensor) -> Tensor:
+            vectors, catalogued = encode(triples[:2]), triples[1] - net.users
+            scores = ops.dots(vectors[0], net.table, neighbours[catalogued])
+            related = (omega[catalogued] * softplus(-scores)).sum()
+            return len(scores) * self.softmax_loss(vectors) + related
+
+        return loss if self.loss == "bpr" else with_softmax
 
     def _related(self, net: Network) -> dict[str, Any]:
         """Each item's neighbours and their ω, padded with zero weights. It may be its own."""

@@ -11,6 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from tuner_models.ops.degrees import scale_by_degrees
 from tuner_models.ops.device import kernels
 from tuner_models.ops.lookup import gather, rows
 from tuner_models.ops.sparse import Sparse, binary
@@ -68,18 +69,24 @@ class Hop:
 
 
 class Graph:
-    """Users, then items, joined both ways. `power` ½ gives D^-½ A D^-½, and 0 the raw A."""
+    """Users, then items, joined both ways: D^-power A D^-sender_power."""
 
     def __init__(
-        self, train: sparse.csr_array, device: str, *, self_loops: bool = False, power: float = 0.5
+        self,
+        train: sparse.csr_array,
+        device: str,
+        *,
+        self_loops: bool = False,
+        power: float = 0.5,
+        sender_power: float = 0.5,
     ) -> None:
         ones = binary(train)
         adjacency = sparse.block_array([[None, ones], [ones.T, None]], format="csr")
         if self_loops:
             adjacency += sparse.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")
-        scale = sparse.diags_array(np.maximum(np.diff(adjacency.indptr), 1.0) ** -power)
-        self.matrix = Sparse.from_scipy(scale @ adjacency @ scale, device)
-        self.matrix.symmetric, self.matrix.users = True, train.shape[0]
+        self.matrix = Sparse.from_scipy(scale_by_degrees(adjacency, -power, -sender_power), device)
+        self.matrix.symmetric = power == sender_power
+        self.matrix.users = self.matrix.T.users = train.shape[0]
         self._buffers: Tensor | None = None
 
     def hops(self, batch: Tensor | None, layers: int) -> list[Hop]:
@@ -115,16 +122,19 @@ class Graph:
         return lambda *limits: Within(distance, *(n if n <= known else FAR for n in limits))
 
     def _horner(
-        self, x: Tensor, weights: Sequence[float], limits: Sequence[Within | None], out: Tensor
+        self,
+        matrix: Sparse,
+        x: Tensor,
+        weights: Sequence[float],
+        limits: Sequence[Within | None],
+        out: Tensor,
     ) -> Tensor:
         """w_0 x + Â (w_1 x + Â (...)), which needs no stack of layers."""
         layers, source = len(weights) - 1, x
         for done, within in enumerate(limits):
             target = out if done == layers - 1 else self._buffer(x, done % 2)
             scale, base_scale = 1.0 if done else weights[-1], weights[layers - 1 - done]
-            source = kernels(x).pull(
-                self.matrix, source, None, target, scale, x, base_scale, within
-            )
+            source = kernels(x).pull(matrix, source, None, target, scale, x, base_scale, within)
         return out
 
     def _buffer(self, like: Tensor, index: int) -> Tensor:
@@ -141,14 +151,18 @@ class _Smooth(torch.autograd.Function):
         layers, table = len(weights) - 1, table.contiguous()
         ctx.inputs = graph, table, weights, batch
         if batch is None:
-            return graph._horner(table, weights, [None] * layers, torch.empty_like(table))
+            return graph._horner(
+                graph.matrix, table, weights, [None] * layers, torch.empty_like(table)
+            )
         ctx.within = graph._limits(batch, layers)
         limits = [ctx.within(hop, FAR, FAR) for hop in reversed(range(layers))]
-        return gather(graph._horner(table, weights, limits, graph._buffer(table, 2)), batch)
+        return gather(
+            graph._horner(graph.matrix, table, weights, limits, graph._buffer(table, 2)), batch
+        )
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, None, None]:
-        # Â is symmetric, so this is the same operator, spreading outwards from the batch.
+        # Â's pattern is symmetric, so this is the same walk, spreading outwards from the batch.
         (graph, table, weights, batch), grad = ctx.inputs, grad.contiguous()
         layers = len(weights) - 1
         limits: list[Within | None] = [None] * layers
@@ -161,7 +175,8 @@ class _Smooth(torch.autograd.Function):
                 grad.index_fill_(0, batch.reshape(-1), 0)
             kernels(grad).add_rows(grad, batch.reshape(-1, 1), vectors, None)
             limits = [ctx.within(hop + 1, hop, 0) for hop in range(layers)]
-        return None, graph._horner(grad, weights, limits, torch.empty_like(table)), None, None
+        spread = graph._horner(graph.matrix.T, grad, weights, limits, torch.empty_like(table))
+        return None, spread, None, None
 
 
 class _EdgeSoftmax(torch.autograd.Function):

@@ -43,6 +43,15 @@ def _invert_with_scipy(gram: Tensor) -> None:
         gram[block, block.stop :] = gram[block.stop :, block].T
 
 
+def multiply_in_place(factors: list[ops.Sparse], matrix: Tensor) -> None:
+    """Multiply `matrix` from the left by each of the factors in turn."""
+    for block in _row_blocks(len(matrix), max(factors[0].shape)):
+        product = matrix[:, block]
+        for factor in factors:
+            product = ops.matmul(factor, product)
+        matrix[:, block] = product
+
+
 def quadratic_forms(matrix: Tensor, wide: csr_array) -> Tensor:
     """xᵀ · matrix · x for each column x of `wide`."""
     device = str(matrix.device)

@@ -162,7 +162,7 @@ def matmul(a: Tensor | Sparse, b: Tensor | Sparse, add_to: Tensor | None = None)
     if isinstance(a, Sparse) and isinstance(b, Sparse) and a.values.is_cpu:
         return kernels(a.values).sparse_by_sparse(a, b, add_to)
     if isinstance(b, Sparse):
-        left = a.to_dense() if isinstance(a, Sparse) else a.contiguous()
+        left = a.to_dense() if isinstance(a, Sparse) else a
         return kernels(left).dense_by_sparse(left, b, add_to)
     if isinstance(a, Sparse):
         return a.times(b) if add_to is None else add_to.add_(a.times(b))

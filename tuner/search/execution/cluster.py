@@ -1,5 +1,6 @@
 """Ray: an embedded one that keeps to this machine, or a connection to a cluster."""
 
+import gc
 import logging
 import os
 import secrets
@@ -100,5 +101,13 @@ def _shut_down(scratch: str) -> None:
     import ray
 
     started = watchdog.ray_processes(scratch)
-    ray.shutdown()
+    # Tune leaves object references in cycles. If another thread's garbage collection frees one
+    # while Ray is half shut down, Ray ends the process.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        if collects:
+            gc.enable()
     watchdog.end(started)

@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 import ray
+from ray import cloudpickle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tuner import machine
@@ -27,11 +28,12 @@ DEVICE = "cuda"
 class _GpuProcess:
     """Each worker has a thread with its own CUDA stream, which runs all of a trial's steps."""
 
-    def __init__(self, payload: Payload, gpu: str, device: str) -> None:
+    def __init__(self, payload: bytes, gpu: str, device: str) -> None:
         machine.take_over_process()
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
         import_module("tuner.evaluation.trial")  # and so torch, before threads race to import it
-        self._task, self._device, self._used = payload.unpack(), device, False
+        self._task = ray.get(cloudpickle.loads(payload)).unpack()
+        self._device, self._used = device, False
         self._probing = threading.Lock()
         self._streams: dict[int, tuple[ThreadPoolExecutor, Runner]] = {}  # by the worker's pid
 
@@ -76,8 +78,8 @@ class _GpuProcess:
 class _Registry:
     """Owns the GPUs' processes, so that they outlive any one worker and end with the driver."""
 
-    def __init__(self, payload: Payload, device: str) -> None:
-        self._payload, self._device = ray.put(payload), device
+    def __init__(self, payload: bytes, device: str) -> None:
+        self._payload, self._device = payload, device
         self._processes: dict[tuple[str, str], Any] = {}
 
     def gpu(self, node: str, gpu: str) -> Any:
@@ -102,7 +104,9 @@ def start_gpu_processes(payload: Payload) -> Any:
     gpus = ray.remote(_Registry).options(
         num_cpus=0, max_restarts=-1, max_task_retries=-1, scheduling_strategy=here
     )
-    return gpus.remote(payload, DEVICE)
+    # Ray prints an error if a restartable actor's argument is in the object store, which might
+    # drop it. A pickled reference keeps its object there for as long as the driver runs.
+    return gpus.remote(cloudpickle.dumps(ray.put(payload)), DEVICE)
 
 
 class GpuStream:

@@ -15,6 +15,7 @@ from tuner.results.space import Space
 from tuner.search.job import Job, Outcome
 from tuner_models import ops
 from tuner_models.base import ProcessGroup, Shape
+from tuner_models.blend import Blend
 
 
 class Runner:
@@ -46,7 +47,7 @@ class Runner:
 def run_job(
     job: Job, task: Task, device: str, group: ProcessGroup | None = None
 ) -> Generator[Outcome, None, None]:
-    from tuner.evaluation.trial import measure_baselines, points_again, run_trial
+    from tuner.evaluation.trial import measure_baselines, points_again, run_blend, run_trial
 
     started, deadline = time.time(), None
     if job.deadline is not None and job.share is not None:
@@ -63,6 +64,19 @@ def run_job(
                 Space.of(job.source), _within(task, job), ctx
             )
             yield Outcome(started, time.time() - started, (point,), params=params, systems=systems)
+            return
+        if isinstance(model, Blend):
+            assert job.rival and job.goal and job.current_front is not None
+            blend, gained = run_blend(
+                model,
+                task,
+                ctx,
+                rival=job.rival,
+                strengths=job.strengths,
+                goal=job.goal,
+                current_front=job.current_front,
+            )
+            yield Outcome(started, time.time() - started, tuple(gained), params=blend.model_dump())
             return
         batches = run_trial(
             model,
@@ -92,5 +106,5 @@ def run_job(
 
 def _within(task: Task, job: Job) -> Task:
     """Without the metrics that the job's model lacks, as a baseline lacks sparsity."""
-    given = tuple(name for name in task.metrics if not Space.of(job.source).lacks([name]))
+    given = tuple(name for name in task.metrics if not Space.named(job.source).lacks([name]))
     return task if given == task.metrics else replace(task, metrics=given)

@@ -62,11 +62,13 @@ class Journal:
         space = proposal.space
         params = {f"{space.name}.{key}": value for key, value in proposal.params.items()}
         domains = {f"{space.name}.{key}": domain for key, domain in space.searched.items()}
+        if proposal.draw:  # a blend is no choice of the sampler's
+            params, domains = {"model": space.name} | params, {"model": self._models} | domains
         self._study.add_trial(
             optuna.trial.create_trial(
                 state=TrialState.RUNNING,
-                params={"model": space.name, **params},
-                distributions=distributions({"model": self._models, **domains}),
+                params=params,
+                distributions=distributions(domains),
                 user_attrs={"trial": _plain(trial), "drawn": proposal.params, "spent": self._now()},
             )
         )
@@ -93,7 +95,8 @@ class Journal:
         if observed:
             tell(self._study, entry, observed)
         else:
-            state = TrialState.WAITING if trial.status == "stopped" else TrialState.FAIL
+            states = {"stopped": TrialState.WAITING, "complete": TrialState.PRUNED}
+            state = states.get(trial.status, TrialState.FAIL)
             self._storage.set_trial_state_values(key, state)
         return spent
 

@@ -1,5 +1,6 @@
 """All that a search learns from its trials: what to try next, and what to stop early."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,14 +8,17 @@ import numpy as np
 
 from tuner.evaluation.weighting import Leader
 from tuner.results import front
-from tuner.results.point import Point, Row, Trial
+from tuner.results.goal import Directions
+from tuner.results.point import Params, Point, Row, Trial
 from tuner.results.result import Result
+from tuner.results.space import BLEND, Space
 from tuner.search.job import Job
 from tuner.search.plan import Plan
-from tuner.search.strategy import cost
+from tuner.search.strategy import blending, cost
 from tuner.search.strategy.bandit import ModelBandit
 from tuner.search.strategy.halving import Halving
 from tuner.search.strategy.sampling import Observation, Proposal, Proposer, Turns
+from tuner_metrics import parse_metric
 from tuner_models.base import Model, Shape
 
 FRONT_SENT = 400  # points of the front that travel with a job
@@ -26,15 +30,18 @@ class Policy:
         self._plan, self._shape = plan, Shape.of(plan.task.split.train)
         seed = settings.seed + (begun << 32)  # or a resumed run would repeat its first draws
         turns = _turns(plan)
+        self._tells_volume = tells_volume(plan)
+        directions: Directions = ["maximize"] if self._tells_volume else plan.goal.directions
         self.proposer = Proposer(
-            plan.spaces, plan.goal.directions, settings.sampler, seed, turns, plan.fits
+            plan.spaces, directions, settings.sampler, seed, turns, plan.fits, self._portfolio
         )
         if settings.models and not plan.fair:
             self.proposer.guarantee = "trials" if plan.budget.trials else "seconds"
         self._weighs_models = turns == "seconds" and not plan.fair and len(plan.spaces) > 1
         self._bandit, self._halving = ModelBandit(plan.goal), Halving(self._shape, plan.fair)
         self._own_fronts: dict[str, tuple[Row, ...]] = {}
-        self._best: dict[str, Point] = {}  # each model's most accurate
+        self._best: dict[str, Row] = {}  # each model's most accurate
+        self._blends = blending.is_wanted(plan)
         self._trained: dict[int, Model] = {}  # the running trials that halving may stop
         self._seconds = self._estimated = 0.0
         self._beside_gpus: set[Proposal] = set()  # running trials that say nothing of a GPU's pace
@@ -45,12 +52,28 @@ class Policy:
             for space in (plan.spaces if waits else ())
         }
 
+    def _portfolio(self, space: Space) -> list[Params]:
+        """Where models are compared, or draws are blind, none gets a head start."""
+        blind = self._plan.fair or self._plan.settings.sampler in ("grid", "random")
+        return [] if blind else space.portfolio(self._shape)
+
     def propose(self, cpu_only: bool = False) -> Proposal:
+        plan = self._plan
+        blends = self._blends and not cpu_only
+        if blends and (blend := blending.due(plan, plan.goal, self._best.values())):
+            self._blends = False
+            return _of_blend(blend.model_dump())
         weights = self._bandit.weights() if self._weighs_models else {}
         # Estimates are for one core, and a GPU is far quicker.
         pace = min(1, self._seconds / self._estimated) if self._estimated else 1
         entry = {name: pace * seconds for name, seconds in self._entry.items()}
         return self.proposer.propose(weights, entry, cpu_only)
+
+    def propose_again(self, trial: Trial, drawn: Params) -> Proposal:
+        """A trial from before a resume."""
+        if trial.model == BLEND:
+            return _of_blend(trial.params)
+        return self.proposer.recall(trial.model, drawn)
 
     def propose_for_cpu(self) -> Proposal | None:
         """None where it would be at other models' cost: if trials are counted, or shares equal."""
@@ -68,10 +91,12 @@ class Policy:
             result.goal, (row.point for row in rows[job.number % step :: step])
         )
         job = replace(job, goal=result.goal, current_front=current_front)
-        if best := max(self._best.values(), key=result.goal.accuracy_of, default=None):
-            own = self._best.get(proposal.space.name)
+        points = {name: row.point for name, row in self._best.items()}
+        if best := max(points.values(), key=result.goal.accuracy_of, default=None):
+            own = points.get(proposal.space.name)
             accuracy = result.goal.accuracy_of((own or best) if self._plan.fair else best)
             job = replace(job, leader=Leader(accuracy, (own or best).weighting, bool(own)))
+            job = replace(job, rival=best if proposal.space.name == BLEND else None)
         epochs = self._admit(job.number, proposal)
         return replace(job, evaluations=epochs) if epochs else job
 
@@ -88,7 +113,7 @@ class Policy:
                 self.goes_on(trial.number, trial.points[:end], result)
 
     def observe(self, trial: Trial, proposal: Proposal, before: Result) -> Observation | None:
-        """Learn from a finished trial. Returns what Optuna was told."""
+        """Learn from a finished trial. Returns its one point for the journal's study."""
         goal, observed = before.goal, None
         if trial.points:
             current_front = self._current_front(trial.model, before)
@@ -98,10 +123,13 @@ class Policy:
                 front.matrix(goal, [point])[0].tolist(),
                 {str(each): min(goal.shortfall(each, point), 1e9) for each in goal.constraints},
             )
-            known = [self._best.get(trial.model, trial.points[0]), *trial.points]
-            self._best[trial.model] = max(known, key=goal.accuracy_of)
+            known = [Row(trial, each) for each in trial.points]
+            known.insert(0, self._best.get(trial.model, known[0]))
+            self._best[trial.model] = max(known, key=lambda row: goal.accuracy_of(row.point))
             if self._plan.fair:
                 self._own_fronts[trial.model] = front.extended(goal, current_front, trial)
+        if trial.model == BLEND:
+            return observed
         model = proposal.model
         estimated = cost.of_trial(model, trial, self._shape) if model else 0.0
         if proposal not in self._beside_gpus:
@@ -110,7 +138,12 @@ class Policy:
         self._beside_gpus.discard(proposal)
         # Without a time budget a serial search must repeat, so the clock has no say.
         charged = trial.seconds if self._plan.budget.seconds else estimated
-        self.proposer.observe(proposal, observed, charged)
+        told = observed
+        if observed and self._tells_volume:
+            own = goal.feasible(trial.points)
+            corner = goal.reference(front.matrix(goal, own)).tolist()
+            told = observed._replace(values=[front.hypervolume(goal, own, "val", corner)])
+        self.proposer.observe(proposal, told, charged)
         if self._weighs_models:
             self._bandit.observe(goal, trial, charged)
         self._trained.pop(trial.number, None)
@@ -125,6 +158,26 @@ class Policy:
             self._trained[number] = model
             return self._halving.admit(number, model, settings.evaluations)
         return ()
+
+
+def tells_volume(plan: Plan) -> bool:
+    """Whether samplers learn a trial's own hypervolume, in place of one of its points.
+
+    Where re-ranking spreads each fit along the front, one point says more about its strength than
+    about the hyperparameters.
+    """
+    goal, reranks = plan.goal, any(space.limit != 0 for space in plan.task.rerankers)
+    others = [parse_metric(name) for name in goal.objectives if name != goal.accuracy]
+    return (
+        reranks
+        and plan.settings.strengths > 1
+        and any(spec.exposure for spec in others)
+        and all(spec.task == "ranking" for spec in others)
+    )
+
+
+def _of_blend(params: Params) -> Proposal:
+    return Proposal(replace(Space.named(BLEND), fixed=params), {}, time.time())
 
 
 def _turns(plan: Plan) -> Turns:

@@ -46,7 +46,7 @@ Turns = Literal["trials", "chance", "seconds"]
 
 
 class Observation(NamedTuple):
-    """A trial's one point, as a sampler sees it."""
+    """What Optuna is told of a trial."""
 
     values: list[float]
     shortfalls: dict[str, float]
@@ -57,7 +57,7 @@ class Proposal:
     space: Space
     params: Params
     asked: float
-    draw: optuna.Trial
+    draw: optuna.Trial | None = None  # a blend is not drawn
 
     @cached_property
     def model(self) -> Model | None:
@@ -104,7 +104,8 @@ class _Pool:
             sampler.get_trial_generation(self.study, self.study.get_trials(deepcopy=False)[-1])
         return draw
 
-    def tell(self, draw: optuna.Trial, observed: Observation | None) -> None:
+    def tell(self, draw: optuna.Trial | None, observed: Observation | None) -> None:
+        assert draw
         if draw.study is not self.study:  # it was drawn before `_forget`
             self.study.enqueue_trial(draw.params)
             draw = self.study.ask(self.distributions)
@@ -132,8 +133,16 @@ class _Pool:
 class _Arm:
     """One model's share of the search."""
 
-    def __init__(self, space: Space, pool: _Pool, seed: int, fits: Callable[[Model], bool]) -> None:
+    def __init__(
+        self,
+        space: Space,
+        pool: _Pool,
+        seed: int,
+        fits: Callable[[Model], bool],
+        portfolio: Sequence[Params],
+    ) -> None:
         self.space, self.pool, self.random, self._fits = space, pool, random.Random(seed), fits
+        self._first = [*(x for x in portfolio if fits(space.build(x))), space.defaults()]
         self.tried: set[tuple[object, ...]] = set()
         self.worked = self.failed = 0
         self.seconds = 0.0
@@ -149,10 +158,10 @@ class _Arm:
     def propose(self, earlier: Params | None = None) -> Proposal:
         if earlier is not None:
             proposal = self._of(self.pool.recall(earlier))
-        elif self.tried:
-            proposal = self._that_fits()
+        elif untried := [each for each in self._first if self._key(each) not in self.tried]:
+            proposal = self._of(self.pool.ask(untried[0]))
         else:
-            proposal = self._of(self.pool.ask(self.space.defaults()))
+            proposal = self._that_fits()
         self.tried.add(self._key(proposal.params))
         return proposal
 
@@ -187,7 +196,7 @@ class _Arm:
 
 
 class Proposer:
-    """Each model's defaults, then its sampler's choices, none of them twice."""
+    """Each model's portfolio and defaults, then its sampler's choices, none of them twice."""
 
     def __init__(
         self,
@@ -197,6 +206,7 @@ class Proposer:
         seed: int,
         turns: Turns,
         fits: Callable[[Model], bool] = lambda model: True,
+        portfolio: Callable[[Space], Sequence[Params]] = lambda space: (),
     ) -> None:
         self._turns, self._seeds = turns, random.Random(seed)
         self._arms: dict[str, _Arm] = {}
@@ -204,7 +214,7 @@ class Proposer:
             kind, options = SAMPLERS[sampler]
             drawing = getattr(optuna.samplers, kind)(seed=self._seed(), **options)
             pool = _Pool(space.searched, drawing, directions)
-            self._arms[space.name] = _Arm(space, pool, self._seed(), fits)
+            self._arms[space.name] = _Arm(space, pool, self._seed(), fits, portfolio(space))
         self._running: list[Proposal] = []
         self.guarantee: Turns | None = None  # of which each model gets GUARANTEED of an equal share
 

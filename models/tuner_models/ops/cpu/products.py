@@ -87,7 +87,7 @@ def row_totals(matrix: Sparse, values: Tensor, maximum: bool = False) -> Tensor:
 def dense_by_dense(a: Tensor, b: Tensor) -> Tensor:
     # NumPy's BLAS is far faster than torch's on narrow matrices, outer products aside. With
     # several threads, though, the two libraries' idle threads would spin against each other.
-    if len(b) == 1 or torch.get_num_threads() > 1:
+    if b.shape[-2] == 1 or torch.get_num_threads() > 1:
         return a @ b
     return torch.from_numpy(a.numpy(force=True) @ b.numpy(force=True))
 
@@ -100,7 +100,7 @@ def dense_by_sparse(x: Tensor, matrix: Sparse, add_to: Tensor | None) -> Tensor:
         product = pull(matrix.T, x.T.contiguous(), None).T
         return product.contiguous() if add_to is None else add_to.add_(product)
     out = x.new_zeros(len(x), matrix.columns) if add_to is None else add_to
-    in_parts(_dense_by_sparse, out.numel(), x, csr(matrix), out)
+    in_parts(_dense_by_sparse, out.numel(), x.contiguous(), csr(matrix), out)
     return out
 
 

@@ -62,7 +62,7 @@ def pull(
     return out
 
 
-dense_by_dense = torch.mm
+dense_by_dense = torch.matmul
 
 
 def dense_by_sparse(x: Tensor, matrix: Sparse, add_to: Tensor | None) -> Tensor:

@@ -1,0 +1,47 @@
+"""When a search tries a blend, and of which fits."""
+
+import math
+from collections.abc import Iterable
+
+from tuner.results.goal import Goal
+from tuner.results.point import Row
+from tuner.search.plan import Plan
+from tuner.search.strategy import cost
+from tuner_models import MODELS, model_class
+from tuner_models.blend import Blend, Member
+
+MOST_MEMBERS, WEAKEST = 5, 0.8  # the latter as a share of the best accuracy
+MOST_TIME, MARGIN = 0.25, 0.08  # shares of the time budget; a worker may not be free for a while
+
+
+def is_wanted(plan: Plan) -> bool:
+    """It takes time from the end of a search, so a budget in trials has no place for it."""
+    return bool(
+        plan.settings.blend
+        and plan.budget.seconds
+        and not (plan.budget.trials or plan.fair or plan.task.predicts_ratings)
+        and plan.goal.accuracy in plan.goal.objectives
+        and "sparsity" not in plan.goal.metrics
+    )
+
+
+def due(plan: Plan, goal: Goal, best_of_each: Iterable[Row]) -> Blend | None:
+    """The strongest models' best fits, once there is just enough time left to fit them again."""
+    budget, shape = plan.budget.seconds or math.inf, plan.memory.shape
+    rows = sorted(best_of_each, key=lambda row: -goal.accuracy_of(row.point))
+    left, members, seconds = budget - plan.spent, list[Member](), 0.0
+    for trial, point in rows:
+        # A plug-in's scorer, or that of a model of ratings, need not be a sum of products.
+        if trial.model not in MODELS or "rating" in model_class(trial.model).tasks:
+            continue
+        member, more = Member(trial.model, trial.params, point.epoch), trial.seconds
+        if point.epoch:
+            more = point.val["seconds"] + cost.of_evaluation(shape)
+        if (
+            goal.accuracy_of(point) >= WEAKEST * goal.accuracy_of(rows[0].point)
+            and len(members) < MOST_MEMBERS
+            and seconds + more < min(left, MOST_TIME * budget)
+            and plan.fits(Blend.of([*members, member]))
+        ):
+            members, seconds = [*members, member], seconds + more
+    return Blend.of(members) if len(members) > 1 and left < seconds + MARGIN * budget else None
