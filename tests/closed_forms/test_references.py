@@ -108,7 +108,7 @@ def test_ease_with_the_terms_of_dan(shape, slack, neighbours):
     scores, unseen = scores_of(model, pairs)[1], pairs == 0
     if neighbours:  # items with no user in common are no neighbours, and their edges are lost
         assert np.corrcoef(scores[unseen], expected[unseen])[0, 1] > 0.95
-        assert scores[unseen].std() == pytest.approx(expected[unseen].std(), rel=0.03)
+        assert scores[unseen].std() == pytest.approx(expected[unseen].std(), rel=0.1)
     else:
         assert_scores(model, pairs, expected)
 

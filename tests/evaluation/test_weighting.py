@@ -98,7 +98,9 @@ def test_time_is_found_exported_and_fitted_again_where_popularity_drifts(log, tu
     assert baselines.val_ndcg["trending"] > 1.2 * baselines.val_ndcg["popularity"]
     about = json.loads(tuner("export", "run", "--out=model", "--json")[1])
     assert about["reproduced"] and about["weighting"]["trend_power"] == best.trend_power
-    settings = [f"--set={key}={value}" for key, value in about["weighting"].items()]
+    settings = [
+        f"--set={key}={value}" for key, value in (about["params"] | about["weighting"]).items()
+    ]
     flags = f"--data={log}", "--split-by=global-time", "--model=ease", f"--strength={best.strength}"
     again = json.loads(tuner("fit", *flags, *settings, "--json")[1])
     assert again["val"]["ndcg"] == pytest.approx(best.val_ndcg)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tests.search.driving import plan_for
 from tuner.results.budget import Budget
 from tuner.results.space import Space, assign, between, spell
-from tuner_models import MODELS
+from tuner_models import BY_NAME_ONLY, MODELS
 from tuner_models.base import Choice, Range, Shape
 
 
@@ -61,8 +61,28 @@ def test_batches_and_rates_grow_with_the_data_unless_one_is_set():
     assert Space.of("bprmf").suited(large).start == {"batch": 32768}
     assert Space.of("bprmf").suited(Shape(1, 1, 10**8)).start == {"batch": 65536}
     stored = Space.restore(lightgcn().describe())
-    for kept in stored, lightgcn("lr=0.001"), lightgcn("batch=512,2048,8192"), Space.of("ease"):
+    for kept in stored, lightgcn("lr=0.001"), lightgcn("batch=512,2048,8192"), Space.of("gfcf"):
         assert kept.suited(large) == kept
+
+
+def test_ease_is_sparse_on_large_data_unless_it_is_set():
+    large, (exact,) = Shape(30_000, 40_000, 730_000), assign([Space.of("ease")], ["neighbours=0"])
+    assert Space.of("ease").suited(large).start == {"neighbours": 100}
+    assert exact.suited(large) == exact
+
+
+def test_a_portfolio_keeps_to_the_space():
+    small = Shape(1000, 1000, 20_000)
+    assert lightgcn("dim=32").portfolio(small)[0]["loss"] == "softmax"
+    assert not lightgcn("loss=bpr").portfolio(small) + lightgcn("layers=3..4").portfolio(small)
+
+
+@pytest.mark.parametrize(
+    ("line", "added"),
+    [("epochs=5", set()), ("ngcf.lr=0.01", {"ngcf"}), ("intents=2", {"dgcf"})],
+)
+def test_a_model_that_is_left_out_is_searched_if_a_setting_is_meant_for_it(line, added):
+    assert {space.name for space in plan_for(set=[line]).spaces} & set(BY_NAME_ONLY) == added
 
 
 def test_no_trial_may_eat_a_time_budget():

@@ -70,8 +70,9 @@ def test_a_refit_measures_the_same_test_pairs_with_validation_in_train(tmp_path)
     study = invoke(plan, work=run_job)
     study.close()
     study.keep_refits(refits(in_this_process(refitting(plan, study.result)), print))
-    whole = FitSettings(data=DATA, model="ease", validation=False)
-    plain = study.result.front[0].point
+    trial, plain = study.result.front[0]
+    same = [f"{key}={value}" for key, value in trial.params.items()]
+    whole = FitSettings(data=DATA, model="ease", validation=False, set=same)
     settings = whole.model_copy(update={"strength": plain.strength})
     assert plain.refit["ndcg"] == pytest.approx(single.fit(settings).point.test["ndcg"], rel=1e-3)
     assert open_run(tmp_path / "run").front.refit_test_ndcg[0] == plain.refit["ndcg"]

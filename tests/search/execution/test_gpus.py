@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 
 from tests.search.driving import DATA, plan_for, toys
 from tests.search.execution.hosting import hosted
+from tuner.plugins import Code
 from tuner.search.job import Job, Payload
 
 ON_THE_CPU = """
@@ -117,7 +119,8 @@ def test_a_dead_workers_trial_is_closed_when_the_next_one_starts(monkeypatch):
     from tuner.search.execution.gpu import _GpuProcess
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    process = _GpuProcess(Payload(plan_for().task, {}), "0", "cpu")
+    monkeypatch.setattr("ray.get", lambda reference: reference)
+    process = _GpuProcess(pickle.dumps(Payload(plan_for().task, Code({}, {}))), "0", "cpu")
     job = Job(0, toys("Slope"), {}, 0, 1, evaluations=(1, 2))
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as worker:
         assert not process.step(worker.pid, job).last

@@ -35,7 +35,7 @@ def test_a_model_too_large_is_left_out_or_refused():
     plan = plan_for(data="demo:600000", memory="2.5GB")
     assert "vnn" not in [space.name for space in plan.spaces]
     assert any(re.match(r"Left out: .*vnn at [\d.]+ GB.*--memory", note) for note in plan.notes)
-    assert any(re.match("Larger batches .*lightgcn", note) for note in plan.notes)
+    assert any(re.match("Ranges are adapted .*lightgcn", note) for note in plan.notes)
 
 
 @pytest.mark.parametrize("limit", [{"memory": "10.4GB"}, {}])
