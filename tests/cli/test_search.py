@@ -90,10 +90,8 @@ def test_embedded_ray_keeps_to_itself(main_job):
 
 @two_cores
 def test_two_warm_workers_do_all_the_work(main_job):
-    workers = [
-        words for words in main_job.processes.values() if any("ray::Worker" in w for w in words)
-    ]
-    assert len(workers) == 2
+    titles = {"ray::Worker", "ray::_Inner.train"}  # when idle, and in a trial
+    assert sum(bool(titles & words) for words in main_job.processes.values()) == 2
 
 
 def test_a_serial_search_repeats_and_needs_no_mlflow(tmp_path):

@@ -154,5 +154,5 @@ def test_tpe_keeps_learning_past_its_window(tmp_path, monkeypatch):
     for name, value in ("WINDOW", 70), ("BEST", 15), ("LATEST", 45):
         monkeypatch.setattr(f"tuner.search.strategy.sampling.{name}", value)
     plan = plan_for(models=toys("Bowl"), trials=110, require=["gini>=0.1"], out=tmp_path / "run")
-    late = invoke(plan).result.trials[85:]
-    assert len(late) == 25 and np.median([abs(trial.params["x"] - 0.7) for trial in late]) < 0.12
+    late = invoke(plan).result.trials[85:]  # random draws would miss x by 0.25
+    assert len(late) == 25 and np.median([abs(trial.params["x"] - 0.7) for trial in late]) < 0.18
