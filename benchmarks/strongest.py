@@ -26,7 +26,7 @@ from scipy import sparse
 PUBLISHED = {
     "chebycf": "rank=512 order=8 flatness=1.5 alpha=0.2 item_power=0.4",
     "lightgcn": "loss=softmax layers=1 temperature=0.12 rho=0.84 l2=1e-5 negatives=511 "
-    "batch=16384 lr=0.005 epochs=30",
+    "batch=16384 lr=0.005 epochs=50",
 }
 LOSSES = {"bpr": {"epochs": 60, "l2": 1e-4}, "softmax": {"epochs": 10}}
 SMALL = "ml-100k/u.data", "lastfm-hetrec/user_artists.dat", "amazon-men"
@@ -100,7 +100,8 @@ def ials(given: argparse.Namespace) -> None:
             for system in "tuner", "implicit", "irspack":
                 python = sys.executable if system == "tuner" else given.peers
                 command = [python, __file__, "epochs", "--data", folder, f"--of={system}:{dim}"]
-                subprocess.run(command, env=environment(1) | {"PYTHONSAFEPATH": "1"}, check=True)
+                variables = environment(1) | {"PYTHONSAFEPATH": "1"}
+                subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, check=True)
                 saved = np.load(Path(folder, "fit.npz"))
                 scorer = Products.of_vectors(*(ops.dense(saved[x], "cpu") for x in "ui"))
                 ndcg = Evaluation(scorer, task, Context(), 0, 0).plain.val["ndcg"]

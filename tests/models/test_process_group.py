@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 import torch
 from torch import distributed, multiprocessing
 
@@ -46,7 +47,5 @@ def test_two_ranks_learn_the_weights_of_one(device, tmp_path):
             first[name], second[name], weights(name, device), strict=True
         ):
             assert torch.equal(ours, theirs), name
-            # Ten steps of Adam move a weight by up to 1e-2. Where a gradient is near zero, Adam
-            # magnifies rounding, which on a GPU differs from run to run.
-            apart = (ours - alone).abs()
-            assert (apart > 2e-5).float().mean() <= 0.01 * (device != "cpu"), (name, apart.max())
+            # Ten steps of Adam move a weight by up to 1e-2.
+            assert ours == pytest.approx(alone, abs=2e-5), name

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from tuner_models import ops
 from tuner_models.base import Choice, Context, Model, Range, Shape, Value
-from tuner_models.embedding import Dim
+from tuner_models.embedding import SMALL_DATA, Dim
 from tuner_models.scorers import Deferred, Products, Scorer
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ class IALS(Model):
     @classmethod
     def portfolio(cls, shape: Shape) -> list[dict[str, Value]]:
         l2 = float(cls.suited(shape)["l2"][0])
+        if shape.pairs > SMALL_DATA:
+            return [{"dim": 256, "alpha": 0.03, "l2": 3 * l2}]
         return [
             {"dim": 128, "alpha": 0.017, "l2": 3.5 * l2},
             {},

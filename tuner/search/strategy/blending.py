@@ -11,7 +11,8 @@ from tuner_models import MODELS, model_class
 from tuner_models.blend import Blend, Member
 
 MOST_MEMBERS, WEAKEST = 5, 0.8  # the latter as a share of the best accuracy
-MOST_TIME, MARGIN = 0.25, 0.08  # shares of the time budget; a worker may not be free for a while
+# Shares of the time budget: for all members, for one training, and until a worker is free.
+MOST_TIME, MOST_TRAINING, MARGIN = 0.25, 0.12, 0.08
 
 
 def is_wanted(plan: Plan) -> bool:
@@ -34,9 +35,12 @@ def due(plan: Plan, goal: Goal, best_of_each: Iterable[Row]) -> Blend | None:
         # A plug-in's scorer, or that of a model of ratings, need not be a sum of products.
         if trial.model not in MODELS or "rating" in model_class(trial.model).tasks:
             continue
-        member, more = Member(trial.model, trial.params, point.epoch), trial.seconds
-        if point.epoch:
+        more = trial.seconds
+        if point.epoch:  # a long training gives way to an earlier epoch
+            quick = (x for x in trial.points if x.val["seconds"] <= MOST_TRAINING * budget)
+            point = max(quick, key=goal.accuracy_of, default=point)
             more = point.val["seconds"] + cost.of_evaluation(shape)
+        member = Member(trial.model, trial.params, point.epoch)
         if (
             goal.accuracy_of(point) >= WEAKEST * goal.accuracy_of(rows[0].point)
             and len(members) < MOST_MEMBERS
