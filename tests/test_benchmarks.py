@@ -3,7 +3,8 @@ import sys
 from pathlib import Path
 
 from benchmarks.cells import CELLS
-from tuner_models import MODELS
+from benchmarks.tuning import SETS, every_trial, recorded, volume
+from tuner_models import BY_NAME_ONLY, MODELS
 
 
 def test_every_model_has_a_cell():
@@ -24,3 +25,11 @@ def test_a_part_runs_alone():
     _, work, data, _, seconds, *_, ndcg, _ = done.stdout.splitlines()[-1].split("|")
     assert (work.strip(), data.strip()) == ("popularity fit and evaluate", "quick")
     assert float(seconds) > 0 and 0 < float(ndcg) < 1
+
+
+def test_the_recorded_trials_support_the_models_that_the_default_search_leaves_out():
+    def best_share(model):
+        return max(volume(recorded(x)[model]) / volume(every_trial(x)) for x in SETS)
+
+    weak = {model for model in recorded("Men") if best_share(model) < 0.95}
+    assert weak == {*BY_NAME_ONLY, "popularity"}
