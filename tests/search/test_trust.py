@@ -71,7 +71,7 @@ def test_a_refit_measures_the_same_test_pairs_with_validation_in_train(tmp_path)
     study.close()
     study.keep_refits(refits(in_this_process(refitting(plan, study.result)), print))
     trial, plain = study.result.front[0]
-    same = [f"{key}={value}" for key, value in trial.params.items()]
+    same = [f"{key}={value}" for key, value in (trial.params | plain.weighting).items()]
     whole = FitSettings(data=DATA, model="ease", validation=False, set=same)
     settings = whole.model_copy(update={"strength": plain.strength})
     assert plain.refit["ndcg"] == pytest.approx(single.fit(settings).point.test["ndcg"], rel=1e-3)
