@@ -24,6 +24,9 @@ _PREPARING = {
 
 def search(settings: SearchSettings, as_json: bool) -> None:
     """Search models and hyperparameters for the Pareto front of 1 to 4 objectives."""
+    from tuner.search.execution.cluster import preload_workers
+
+    preload_workers(embedded=not settings.cluster)
     from tuner.search.plan import prepare
 
     _run(prepare(settings), as_json)

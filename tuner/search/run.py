@@ -70,7 +70,7 @@ def _run_in(
         (folder.path / PAGE).unlink(missing_ok=True)  # it would pass for the report of all trials
     if not was_complete or plan.refit_task or plan.settings.retrain:
         import_workers(plan)  # before the mirror's thread, as two that import pandas can deadlock
-    mirror = Mirror(folder, plan.started)  # creates MLflow's tables while Ray starts
+    mirror = Mirror(folder, plan.started)
     try:
         try:
             if not was_complete:
@@ -106,7 +106,7 @@ def _conclude(
     try:
         before_writing()
     finally:
-        mirror.imported.wait()
+        mirror.await_imports()
         folder.write(study.result)
     return study.result
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from tuner import machine
 from tuner.errors import SearchError
-from tuner.search.execution import watchdog
+from tuner.search.execution import fork_server, watchdog
 
 LOOPBACK_ONLY = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # 0 means 127.0.0.1 only, on Linux too
 _TOKEN = secrets.token_hex(32)  # one for the process, as Ray reads it once
@@ -48,6 +48,12 @@ def environment(embedded: bool) -> dict[str, str]:
     return settings
 
 
+def preload_workers(embedded: bool) -> None:
+    """The sooner that this is called, the sooner the first trial starts."""
+    if embedded:
+        fork_server.start(environment(embedded), _temp_folder())
+
+
 def import_ray(embedded: bool) -> None:
     if embedded and "ray" in sys.modules and os.environ.get(LOOPBACK_ONLY) != "0":
         raise SearchError(
@@ -55,6 +61,7 @@ def import_ray(embedded: bool) -> None:
             f"Set {LOOPBACK_ONLY}=0 before importing it, or give an address."
         )
     os.environ.update(environment(embedded))
+    preload_workers(embedded)
     import_module("ray")
     warnings.filterwarnings("ignore", module=r"ray\b")
 
@@ -67,10 +74,7 @@ def connect(address: str | None) -> Iterator[Path]:
     from tuner.search.execution import ray_private
 
     quiet: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-    # Resolved, since Ray's processes are found by their open files, and /tmp may be a link.
-    parent = os.path.realpath(tempfile.gettempdir())
-    if len(os.fsencode(parent)) + len("/tuner-12345678") > LONGEST_TEMP_FOLDER:
-        parent = os.path.realpath("/tmp")
+    parent = _temp_folder()
     with ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(None, "tuner-", parent, ignore_cleanup_errors=True)
         scratch = stack.enter_context(folder)
@@ -88,6 +92,13 @@ def connect(address: str | None) -> Iterator[Path]:
             ray.init("local", include_dashboard=False, _temp_dir=scratch, **_own(), **quiet)
         logging.getLogger("ray").setLevel(logging.CRITICAL)
         yield Path(scratch)
+
+
+def _temp_folder() -> str:
+    """Resolved, since Ray's processes are found by their open files, and /tmp may be a link."""
+    parent = os.path.realpath(tempfile.gettempdir())
+    fits = len(os.fsencode(parent)) + len("/tuner-12345678") <= LONGEST_TEMP_FOLDER
+    return parent if fits else os.path.realpath("/tmp")
 
 
 def _own() -> dict[str, Any]:

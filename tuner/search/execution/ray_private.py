@@ -1,5 +1,6 @@
 """Every use of Ray's private parts. They are why its minor version is pinned."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -11,6 +12,8 @@ from ray._private.node import Node
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import RayActorError, RayTaskError
 from ray.experimental.internal_kv import _internal_kv_get
+
+from tuner.search.execution import fork_client
 
 
 @contextmanager
@@ -34,9 +37,26 @@ def confined(embedded: bool) -> Iterator[None]:
             # metadata addresses where it runs. The other two would only cost a second each.
             for name in "start_api_server", "start_monitor", "start_log_monitor":
                 stack.enter_context(_replaced(Node, name))
+            if fork_client.ADDRESS in os.environ:
+                script = fork_client.__file__
+                stack.enter_context(_replaced(ray_constants, "SETUP_WORKER_FILENAME", script))
         else:
             stack.enter_context(_replaced(worker, "print_to_stdstream", _to_stderr))
         yield
+
+
+def worker_command(arguments: list[str]) -> list[str]:
+    """Do as Ray's `setup_worker.py` does, but return the script and flags that it would run."""
+    from ray._private.workers import setup_worker
+
+    given, command = setup_worker.parser.parse_known_args(arguments)
+    context = setup_worker.RuntimeEnvContext.deserialize(
+        given.serialized_runtime_env_context or "{}"
+    )
+    if context.command_prefix or context.py_executable != sys.executable:  # another environment
+        context.exec_worker(command, setup_worker.Language.Value(given.language))
+    utils.update_envs(context.env_vars)
+    return [word for word in command if word not in ("-S", "-s")]
 
 
 def _to_stderr(data: dict[str, Any], ignore_prefix: bool) -> None:

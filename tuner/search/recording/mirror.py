@@ -56,16 +56,24 @@ class Mirror:
         self._redraw = time.monotonic() + REDRAW
         self._progress = time.monotonic()
         self._error = ""
-        self.imported = threading.Event()
+        self._imported, self._begun = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
         self._thread.start()
 
     def update(self, result: Result) -> None:
         self._result = result
         self._changed.set()
+        if result.baseline:
+            self._begun.set()
+
+    def await_imports(self) -> None:
+        """Two threads that import the same libraries can deadlock."""
+        self._begun.set()
+        self._imported.wait()
 
     def close(self) -> str:
         """Wait for MLflow to catch up. Returns a line that says where it is, or what went wrong."""
+        self._begun.set()
         self._ending.set()
         self._changed.set()
         self._progress = time.monotonic()
@@ -80,6 +88,7 @@ class Mirror:
         return self._store.line(self._folder.path, fault)
 
     def _run(self) -> None:
+        self._begun.wait()  # loading MLflow takes seconds, which would delay the first trials
         while True:
             last = self._ending.is_set()
             self._changed.clear()
@@ -90,7 +99,7 @@ class Mirror:
             except Exception as error:
                 # A new tracker reads what MLflow has, which a call that timed out may have changed.
                 self._error, self._tracker = self._store.fault(error), None
-                self.imported.set()
+                self._imported.set()
                 self._ending.wait(RETRY)
                 self._changed.set()
             if last:
@@ -108,7 +117,7 @@ class Mirror:
             self._redraw = began + max(REDRAW, 30 * (time.monotonic() - began))
         from tuner.tracking.tracker import Tracker
 
-        self.imported.set()
+        self._imported.set()
         folder = self._folder
         self._tracker = tracker = self._tracker or Tracker(
             *self._store.open(), folder.path, folder.record, self._started
