@@ -1,38 +1,36 @@
-"""`tuner search`, noting each point as it reaches the front, with one mechanism off if asked.
+"""`tuner search` of any version, noting each point as it reaches the front.
 
-Arguments: the file for the points, the mechanism or "", and the search's flags as JSON.
+Arguments: the file for the points, the seconds after which to press Ctrl-C, and the search's flags.
 """
 
 import json
+import runpy
+import signal
 import sys
 import time
 from pathlib import Path
-from unittest import mock
-
-from tuner.results.result import Result
-from tuner.search.plan import prepare
-from tuner.search.run import run
-from tuner.settings import SearchSettings, resolve
+from typing import Any
 
 
-def main(out: Path, without: str, flags: dict[str, object]) -> None:
-    plan, seen = prepare(resolve(SearchSettings, flags, {})), set()
+def main(out: Path, seconds: float, flags: list[str]) -> None:
+    signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    from tuner.cli.progress import Progress
 
-    def note(result: Result) -> None:
+    update, seen = Progress.update, set()
+
+    def note(progress: Progress, result: Any) -> None:
         with out.open("a") as file:
-            for trial, point in result.front:
-                if (key := (trial.number, point.epoch, str(point.reranking))) not in seen:
-                    seen.add(key)
-                    values = {
-                        part: [getattr(point, part)[name] for name in result.goal.objectives]
-                        for part in ("val", "test")
-                    }
-                    print(json.dumps({"time": time.time(), **values}), file=file)
+            for _, point in result.front:
+                val, test = ([part["ndcg"], part["aplt"]] for part in (point.val, point.test))
+                if tuple(val) not in seen:
+                    seen.add(tuple(val))
+                    print(json.dumps({"time": time.time(), "val": val, "test": test}), file=file)
+        update(progress, result)
 
-    if without == "costs":  # models take turns, whatever they cost or promise
-        mock.patch("tuner.search.strategy.policy._turns", return_value="trials").start()
-    print(len(run(plan, on_change=note).result.trials), "trials")
+    Progress.update, sys.argv = note, ["tuner", "search", *flags]
+    runpy.run_module("tuner", run_name="__main__")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3]))
+    main(Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3:])

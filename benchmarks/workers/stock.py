@@ -1,13 +1,14 @@
 """The stock recipe: Ray Tune, OptunaSearch with multi-objective TPE, and reused actors.
 
 A trial trains for a sampled number of epochs and is evaluated once, at a sampled re-ranking
-strength. Arguments: the model, the data, the seed, the seconds, and the file for the points.
+strength. Arguments: the data's folder, the seed, the seconds, and the file for the points.
 """
 
 import json
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +28,15 @@ from tuner_models.base import Context, Range
 from tuner_models.rerank.bonus import Bonus
 
 OBJECTIVES = ["ndcg", "aplt"]
+SOURCE = f"{Path(__file__).with_name('pyg.py')}:PygLightGCN"
+SEARCHED = ("dim", "layers", "lr", "batch", "l2", "draw", "layer_weights")  # what PyG's model has
 # Sampling the epochs, and keeping to the strengths that matter, both favour this recipe.
 EXTRA = {"epochs": Range(3, 200, log=True), "strength": Range(0.0, 6.0)}
 FIRST = {"epochs": 30, "strength": 2.5}
 
 
-def train(config: dict[str, Any], source: str, task: Task, seed: int) -> dict[str, Any]:
-    model = plugins.load(source)(**{key: config[key] for key in config.keys() - {"strength"}})
+def train(config: dict[str, Any], task: Task, seed: int) -> dict[str, Any]:
+    model = plugins.load(SOURCE)(**{key: config[key] for key in config.keys() - {"strength"}})
     bonus = Bonus(strength=config["strength"], flat=True)  # the usual additive one
     point = fit_once(model, task, Context(seed=seed), pick_epoch=False, reranker=bonus)
     values = {part: [getattr(point, part)[name] for name in OBJECTIVES] for part in ("val", "test")}
@@ -51,10 +54,11 @@ class Keep(tune.Callback):
             print(json.dumps({"time": time.time()} | json.loads(result["point"])), file=file)
 
 
-def main(source: str, data: str, seed: int, seconds: float, out: Path) -> None:
+def main(data: Path, seed: int, seconds: float, out: Path) -> None:
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
-    task = Task(load(DataOptions(data=data, seed=seed)).split, tuple(OBJECTIVES))
-    space = Space.of("lightgcn")
+    task = Task(load(DataOptions(data=data / "split")).split, tuple(OBJECTIVES))
+    whole = Space.of("lightgcn")
+    space = replace(whole, searched={key: whole.searched[key] for key in SEARCHED})
     searcher = OptunaSearch(
         distributions({**space.searched, **EXTRA}),
         metric=OBJECTIVES,
@@ -64,7 +68,7 @@ def main(source: str, data: str, seed: int, seconds: float, out: Path) -> None:
     )
     ray.init("local", num_cpus=machine.cores(), include_dashboard=False)
     tune.run(
-        tune.with_parameters(train, source=source, task=task, seed=seed),
+        tune.with_parameters(train, task=task, seed=seed),
         search_alg=searcher,
         num_samples=-1,
         time_budget_s=seconds,
@@ -78,4 +82,4 @@ def main(source: str, data: str, seed: int, seconds: float, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), float(sys.argv[4]), Path(sys.argv[5]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), Path(sys.argv[4]))

@@ -29,6 +29,7 @@ MODELS = {
 }
 # Searched only when they are named, as `python -m benchmarks.tuning models` shows no use for them.
 BY_NAME_ONLY = ("bprmf", "gcn", "gat", "ngcf", "dgcf", "lrgccf", "ultragcn", "pyg")
+STRONGEST = "ease"  # in the same table, so a search with a time budget starts with it
 RERANKERS = {"bonus": "rerank.bonus:Bonus", "prices": "rerank.prices:Prices"}
 BUILT_IN = MODELS | RERANKERS | {"weighting": "weighting:Weighting", "blend": "blend:Blend"}
 

@@ -83,7 +83,10 @@ def test_rows_written_at_once_are_those_that_the_client_writes(monkeypatch):
     client, experiment = Store().open()
     values = {"a": 0.1, "b": math.nan, "c": -math.inf}
     metrics = [Metric(key, value, 5, 0) for key, value in values.items()]
-    run = bulk.FinishedRun("it's", 7, metrics, [Param("p", "'; --" * 2000)], {"t": "u"})
+    metrics += [Metric("curve", value, 5, step) for step, value in [(9, 0.2), (2, 0.7)]]
+    run = bulk.FinishedRun(
+        "it's", 7, 8, metrics, [Param("p", "'; --" * 2000)], {"t": "u"}, "FAILED"
+    )
 
     def written():
         ((key, _),) = bulk.create_runs(client, experiment, [run])
@@ -95,4 +98,4 @@ def test_rows_written_at_once_are_those_that_the_client_writes(monkeypatch):
 
     at_once = written()
     monkeypatch.setattr(bulk, "_is_sqlite", lambda client: False)
-    assert at_once == written() and len(at_once) == 10
+    assert at_once == written() and len(at_once) == 13

@@ -67,14 +67,11 @@ def run_trial(
             evaluation = weighting.choose(evaluation, goal, leader, seed)
             accuracy = max(leader.accuracy, goal.accuracy_of(evaluation.plain))
             leader = weighting.Leader(accuracy, evaluation.weighting or leader.weighting, True)
-        points = evaluation.explore(strengths, goal, known, seed)
         if goal is None:
+            points = evaluation.explore(strengths, None, known, seed)
             return evaluation.with_bounds(points, [0]), evaluation
-        goal = goal.seeing(points)
-        known, hopeful = front.joined(goal, known, points)
-        # A baseline's constraint, still to come, may remove whatever beats the others now.
-        wanted = range(len(points)) if goal.unsettled else hopeful
-        return evaluation.with_bounds(points, wanted), evaluation
+        points, goal, known = _explored(evaluation, strengths, goal, known, seed)
+        return points, evaluation
 
     for points, _ in _evaluated(model, task, ctx, evaluations, points_of, deadline):
         yield points
@@ -105,9 +102,19 @@ def run_blend(
         evaluation = Evaluation(scorer, task, ctx, 0, seconds).weighted(rival.weighting)
         if not weighting.surely_better(goal, evaluation.plain, rival):
             return blend, []
-        points = evaluation.explore(strengths, goal, current_front, 0)
-        _, hopeful = front.joined(goal.seeing(points), current_front, points)
-        return blend, evaluation.with_bounds(points, hopeful)
+        return blend, _explored(evaluation, strengths, goal, current_front, 0)[0]
+
+
+def _explored(
+    evaluation: Evaluation, strengths: int, goal: Goal, known: np.ndarray, seed: int
+) -> tuple[list[Point], Goal, np.ndarray]:
+    """A fit's points, with bounds on those that extend the front; the goal and front after them."""
+    points = evaluation.explore(strengths, goal, known, seed)
+    goal = goal.seeing(points)
+    known, hopeful = front.joined(goal, known, points)
+    # A baseline's constraint, still to come, may remove whatever beats the others now.
+    wanted = range(len(points)) if goal.unsettled else hopeful
+    return evaluation.with_bounds(points, wanted), goal, known
 
 
 def measure_baselines(

@@ -37,6 +37,17 @@ def joined(goal: Goal, known: np.ndarray, points: Sequence[Point]) -> tuple[np.n
     return values[kept], list(compress(feasible, kept[len(known) :]))
 
 
+def thinned(goal: Goal, points: tuple[Point, ...]) -> tuple[Point, ...]:
+    """A training's points, less the re-ranked ones that others of its own dominate.
+
+    With constraints all stay, as a dominated point may be the feasible one.
+    """
+    if goal.constraints or len({point.epoch for point in points}) < 2:
+        return points
+    kept = pareto.front(matrix(goal, points), goal.maximise)
+    return tuple(x for x, keep in zip(points, kept, strict=True) if keep or not x.reranked)
+
+
 def extended(goal: Goal, front: Sequence[Row], *trials: Trial) -> tuple[Row, ...]:
     """The front once `trials` are known. Of equal points, the earlier stays."""
     new = [Row(trial, point) for trial in trials for point in goal.feasible(trial.points)]

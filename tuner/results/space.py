@@ -193,8 +193,7 @@ def assign(spaces: Sequence[Space], lines: Iterable[str], *, single: bool = Fals
     """Apply `--set` lines. One with no model's name goes to each model with that hyperparameter."""
     named = {space.name: space for space in spaces}
     for line in lines:
-        target, equals, text = line.partition("=")
-        name, _, key = target.strip().rpartition(".")
+        (name, key), (_, equals, text) = target_of(line), line.partition("=")
         try:
             if not equals:
                 raise ValueError("write it as model.hyperparameter=value.")
@@ -210,6 +209,12 @@ def assign(spaces: Sequence[Space], lines: Iterable[str], *, single: bool = Fals
         except ValueError as error:
             raise InputError(f"--set {line}: {error}") from None
     return list(named.values())
+
+
+def target_of(line: str) -> tuple[str, str]:
+    """The model that a `--set` line names, if any, and its hyperparameter."""
+    name, _, key = line.partition("=")[0].strip().rpartition(".")
+    return name, key
 
 
 def spell(domain: Range | Choice) -> str:

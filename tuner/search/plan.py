@@ -21,7 +21,7 @@ from tuner.evaluation.weighting import suited
 from tuner.outputs import is_free
 from tuner.results.budget import Budget
 from tuner.results.goal import EVERY_GROUP, Goal
-from tuner.results.space import Space, assign
+from tuner.results.space import Space, assign, target_of
 from tuner.results.stored import StoredRun
 from tuner.search.resources.admission import admit
 from tuner.search.resources.memory import Memory
@@ -81,8 +81,13 @@ def prepare(
     spaces: Sequence[Space] | None = None,
     rerankers: Sequence[Space] = (),
     weighting: Space | None = None,
+    *,
+    adapt: bool = True,
 ) -> Plan:
-    """Check the settings and read the data. The spaces stand in for the flags that name them."""
+    """Check the settings and read the data. The spaces stand in for the flags that name them.
+
+    Without `adapt`, their ranges are not adapted to the data's size.
+    """
     started = time.time()
     goal = Goal.of(settings)
     metrics = goal.metrics
@@ -90,10 +95,7 @@ def prepare(
     own_baselines = ["biases"] if rated else ["trending", "popularity"]
     goal.check_references([*own_baselines, *located(settings.baseline)])
     _check_flags(settings)
-    given, named = (
-        bool(spaces),
-        spaces or [Space.of(text) for text in dict.fromkeys(settings.models)],
-    )
+    named = spaces or [Space.of(text) for text in dict.fromkeys(settings.models)]
     spaces, left_out = _suitable(named, metrics, settings.set)
     bonus, *own = rerankers or Space.of_rerankers(
         settings.rerankers or _serving(metrics), settings.flat
@@ -120,8 +122,7 @@ def prepare(
     spaces = [space for space in spaces if timed or not space.model.needs_times]
     shape = Shape.of(task.split.train)
     notes = [*loaded.notes, *_unlike_parts(task, goal), *_tail_cap(task, goal)]
-    # The spaces of a resumed run stay as they were recorded.
-    grown = {space.name for space in spaces if not given and space.suited(shape) != space}
+    grown = {space.name for space in spaces if adapt and space.suited(shape) != space}
     spaces = [space.suited(shape) if space.name in grown else space for space in spaces]
     if settings.sampler == "grid":
         spaces = [space.gridded() for space in spaces]
@@ -218,7 +219,7 @@ def _suitable(
     spaces, left_out = [], dict[str, list[str]]()
     spared = set(BY_NAME_ONLY)
     for line in assignments:  # a model that --set is meant for is searched too
-        name, _, key = line.partition("=")[0].strip().rpartition(".")
+        name, key = target_of(line)
         owners = {x for x in MODELS if key in model_class(x).model_fields and name in ("", x)}
         spared -= owners if owners <= set(BY_NAME_ONLY) else set()
     for space in named or map(Space.of, MODELS):

@@ -69,6 +69,5 @@ def settings_of(record: dict[str, Any], changes: dict[str, Any]) -> SearchSettin
 def plan_of(record: dict[str, Any], settings: SearchSettings) -> Plan:
     # The recorded spaces have --set in them already, and do not depend on today's free memory.
     spaces = spaces_of(record), spaces_of(record, "rerankers")
-    return prepare(
-        settings.model_copy(update={"set": ()}), *spaces, *spaces_of(record, "weighting")
-    )
+    settings = settings.model_copy(update={"set": ()})
+    return prepare(settings, *spaces, *spaces_of(record, "weighting"), adapt=False)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tuner import interrupts
 from tuner.errors import SearchError
+from tuner.results import front
 from tuner.results.budget import count, duration
 from tuner.results.journal import Entry
 from tuner.results.point import BASELINE, Trial
@@ -23,6 +24,7 @@ GRACE = 3.0  # seconds after the deadline in which running trials may evaluate w
 # A search with no point yet outlasts its deadline, since starting is not the trial's time: it has
 # this many seconds from when the baseline has ended, or before that from when there is a worker.
 FIRST_TRIAL, START_UP = 20.0, 120.0
+CONVERGED = "the front has stopped moving (with --time or --trials, a search goes on regardless)"
 QUIET = 30.0  # seconds without a result, after which the search says what it is waiting for
 
 
@@ -153,7 +155,8 @@ class Study:
             return False
         halted = bool(new) and not self._policy.goes_on(number, points, self._settled)
         if outcome.last or halted:
-            self._take(replace(trial, status="complete", halted=not outcome.last))
+            kept = front.thinned(self._settled.goal, points)
+            self._take(replace(trial, status="complete", halted=not outcome.last, points=kept))
             return False
         self._so_far[number] = trial
         self._publish()
@@ -307,6 +310,8 @@ class Study:
             return f"the budget of {count(trials, 'trial')} was reached"
         if tried and self._deadline and time.time() >= self._deadline:
             return self._out_of_time()
+        if self._policy.converged and not self._again:
+            return CONVERGED
         if self._again or not proposer.exhausted:
             return ""
         if names := proposer.given_up:

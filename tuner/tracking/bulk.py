@@ -1,6 +1,7 @@
 """Many small runs, created or deleted at once.
 
-MLflow's client takes three calls and about 20 ms for a run, which is seconds for a front. A server
+MLflow's client takes three calls and about 20 ms for a run, which is seconds for a front or
+for a second's quick trials. A server
 is sent several at a time. A SQLite store, the default, gets all its rows in one transaction,
 through MLflow's private table classes. A test compares those rows with the client's own.
 """
@@ -31,10 +32,12 @@ AT_ONCE = 8  # requests to a server
 
 class FinishedRun(NamedTuple):
     name: str
-    time: int  # of its start and its end, in milliseconds
+    start: int  # in milliseconds
+    end: int
     metrics: list[Metric]
     params: list[Param]
     tags: dict[str, str]
+    status: str = "FINISHED"
 
 
 def create_runs(
@@ -43,9 +46,9 @@ def create_runs(
     """Yields each with its id, once it is there."""
 
     def create(run: FinishedRun) -> tuple[str, FinishedRun]:
-        key = client.create_run(experiment, run.time, run.tags, run.name).info.run_id
+        key = client.create_run(experiment, run.start, run.tags, run.name).info.run_id
         client.log_batch(key, run.metrics, run.params)
-        client.set_terminated(key, end_time=run.time)
+        client.set_terminated(key, run.status, run.end)
         return key, run
 
     if runs and _is_sqlite(client):
@@ -110,11 +113,11 @@ def _insert(
                 "name": run.name,
                 "experiment_id": int(experiment),
                 "artifact_uri": append_to_uri_path(files, key, "artifacts"),
-                "status": "FINISHED",
+                "status": run.status,
                 "source_type": "UNKNOWN",
                 "user_id": "unknown",
-                "start_time": run.time,
-                "end_time": run.time,
+                "start_time": run.start,
+                "end_time": run.end,
                 **dict.fromkeys(("source_name", "entry_point_name", "source_version"), ""),
             }
         )
@@ -125,9 +128,9 @@ def _insert(
         }
         for table, own in pairs.items():
             rows[table] += [{"run_uuid": key, "key": k, "value": v} for k, v in own.items()]
-        values = {metric.key: _metric_row(key, metric) for metric in run.metrics}
-        for table in tables.SqlMetric, tables.SqlLatestMetric:
-            rows[table] += values.values()
+        history = {(each.step, each.key): _metric_row(key, each) for each in run.metrics}
+        rows[tables.SqlMetric] += history.values()
+        rows[tables.SqlLatestMetric] += {at[1]: history[at] for at in sorted(history)}.values()
     with _transaction(client) as connection:
         for table, own_rows in rows.items():
             if own_rows:

@@ -65,6 +65,7 @@ class FrontRuns:
         return FinishedRun(
             name if trial.number > BASELINE else f"baseline {trial.model}",
             entities.ms(trial.started),
+            entities.ms(trial.started),
             entities.metrics(values),
             entities.params(settings),
             {entities.PARENT: self.run, DIGEST: hashlib.sha256(content.encode()).hexdigest()[:16]},

@@ -1,6 +1,7 @@
 """A search as MLflow runs: a parent, a child for each trial, and one for the front."""
 
 from collections.abc import Iterable, Mapping
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ from tuner.results.front import point_to_observe
 from tuner.results.point import Trial
 from tuner.results.result import Result
 from tuner.tracking import entities
+from tuner.tracking.bulk import FinishedRun, create_runs
 from tuner.tracking.description import DESCRIPTION, describe
 from tuner.tracking.front import FRONT, FrontRuns
 
 STATUS = {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
+AT_A_TIME = 200  # trials, which bounds how long a SQLite store is locked
 
 
 class Tracker:
@@ -50,11 +53,14 @@ class Tracker:
             self._open_parent(result)
         on_front = {row.trial.number for row in result.front}
         on_front -= {trial.number for trial in result.running}  # they have no child yet
-        for trial in result.trials[self._trials_sent :]:
-            if not self._adopt(trial):
-                self._send_child(trial, result, trial.number in on_front)
-            self._trials_sent += 1
-            yield
+        for trials in batched(result.trials[self._trials_sent :], AT_A_TIME):
+            new = {_name(trial): trial for trial in trials if not self._adopt(trial)}
+            runs = [self._as_run(x, result, x.number in on_front) for x in new.values()]
+            for key, run in create_runs(self._client, self._experiment, runs):
+                self._children[number := new[run.name].number] = key
+                self._on_front |= on_front & {number}
+                yield
+            self._trials_sent += len(trials)
         for number in on_front ^ self._on_front:
             self._client.set_tag(self._children[number], "on_front", _flag(number in on_front))
             self._on_front ^= {number}
@@ -168,27 +174,19 @@ class Tracker:
             self._on_front.add(trial.number)
         return True
 
-    def _send_child(self, trial: Trial, result: Result, on_front: bool) -> None:
-        if trial.number not in self._children:
-            self._children[trial.number] = self._client.create_run(
-                self._experiment,
-                entities.ms(trial.started),
-                {"mlflow.parentRunId": self._parent},
-                f"{trial.number}-{trial.model}",
-            ).info.run_id
-        run = self._children[trial.number]
+    def _as_run(self, trial: Trial, result: Result, on_front: bool) -> FinishedRun:
         tags = {"status": trial.status, "on_front": _flag(on_front), "halted": _flag(trial.halted)}
         if trial.error:
             tags["error"] = trial.error[-5000:]
-        self._client.log_batch(
-            run,
+        return FinishedRun(
+            _name(trial),
+            entities.ms(trial.started),
+            _end(trial),
             _curves(trial, result),
             entities.params({"model": trial.model, "trial": trial.number, **trial.params}),
-            [RunTag(*tag) for tag in tags.items()],
+            {entities.PARENT: self._parent} | tags,
+            STATUS[trial.status],
         )
-        self._client.set_terminated(run, STATUS[trial.status], _end(trial))
-        if on_front:
-            self._on_front.add(trial.number)
 
 
 def _curves(trial: Trial, result: Result) -> list[Metric]:
@@ -211,6 +209,10 @@ def _curves(trial: Trial, result: Result) -> list[Metric]:
         values = entities.named("rerank/val", {name: point.val[name] for name in result.goal.named})
         metrics += entities.metrics(values | {"rerank/strength": point.strength}, step)
     return metrics
+
+
+def _name(trial: Trial) -> str:
+    return f"{trial.number}-{trial.model}"
 
 
 def _flag(value: bool) -> str:

@@ -4,6 +4,7 @@ Park et al., "Why is Normalization Necessary for Linear Recommenders?" (SIGIR 20
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
@@ -142,10 +143,10 @@ class EASE(Model):
         graph = scaled_inverse(scaled, penalty, device)
         if self.zero_diagonal:
             outputs = self._constrained(outputs, 1 - quadratic_forms(graph, scaled) / penalty)
-        to_users = ops.Sparse.from_scipy(scaled.T / penalty, device)
+        to_users = partial(ops.Sparse.from_scipy, scaled.T / penalty, device)
         if self.input_power:
             multiply_in_place(
-                [to_users, ops.Sparse.from_scipy(pairs.multiply(inputs), device)], graph
+                [to_users(), ops.Sparse.from_scipy(pairs.multiply(inputs), device)], graph
             )
         else:  # that product is then D_U^a (I − graph)
             graph *= ops.dense(-degree_power(pairs, 1, self.user_power)[:, None], device)
@@ -155,7 +156,7 @@ class EASE(Model):
         def as_filter() -> Filter:
             """That needs the inverse as it was before pruning."""
             inverse = scaled_inverse(scaled, penalty, device)
-            return Filter([(inputs, [to_users, inverse, history])], sparsity=0.0)
+            return Filter([(inputs, [to_users(), inverse, history])], sparsity=0.0)
 
         def fold_in() -> list[FoldIn]:
             from tuner_models.fold_in import UserRidge, among_users

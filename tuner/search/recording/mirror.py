@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MIRRORED = [name for name in RUN_FILES if not name.endswith((".json", ".journal", ".lock"))]
 REDRAW = 15.0  # seconds between drawings of the front, at least
+GATHER = 3.0  # seconds of trials that go into one update
 RETRY = 5.0  # seconds before MLflow is tried again
 PATIENCE = 60.0  # seconds without progress, at the end, before MLflow is left behind
 
@@ -105,7 +106,7 @@ class Mirror:
             if last:
                 return
             self._changed.wait(REDRAW)
-            self._ending.wait(0.5)  # gathers quick trials into one update
+            self._ending.wait(GATHER)
 
     def _catch_up(self, result: Result | None) -> None:
         files = None

@@ -26,8 +26,8 @@ def is_wanted(plan: Plan) -> bool:
     )
 
 
-def due(plan: Plan, goal: Goal, best_of_each: Iterable[Row]) -> Blend | None:
-    """The strongest models' best fits, once there is just enough time left to fit them again."""
+def due(plan: Plan, goal: Goal, best_of_each: Iterable[Row], now: bool = False) -> Blend | None:
+    """The strongest models' best fits, `now` or once there is just time left to fit them again."""
     budget, shape = plan.budget.seconds or math.inf, plan.memory.shape
     rows = sorted(best_of_each, key=lambda row: -goal.accuracy_of(row.point))
     left, members, seconds = budget - plan.spent, list[Member](), 0.0
@@ -48,4 +48,5 @@ def due(plan: Plan, goal: Goal, best_of_each: Iterable[Row]) -> Blend | None:
             and plan.fits(Blend.of([*members, member]))
         ):
             members, seconds = [*members, member], seconds + more
-    return Blend.of(members) if len(members) > 1 and left < seconds + MARGIN * budget else None
+    now = now or left < seconds + MARGIN * budget
+    return Blend.of(members) if len(members) > 1 and now else None

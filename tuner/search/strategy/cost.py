@@ -14,6 +14,11 @@ def of_trial(model: Model, trial: Trial, shape: Shape) -> float:
     return model.effort(shape) * max(1, *epochs) + len(epochs) * of_evaluation(shape)
 
 
+def of_least_trial(model: Model, shape: Shape) -> float:
+    """One fit or epoch, and its evaluation."""
+    return model.effort(shape) + of_evaluation(shape)
+
+
 def of_first_trial(model: Model, shape: Shape) -> float:
     """A closed form's fit, or about as much of a training as it takes to judge it."""
     return min(max(model.last_epoch, 1), 10) * max(model.effort(shape), of_evaluation(shape))

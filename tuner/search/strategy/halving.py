@@ -15,12 +15,14 @@ from tuner.results import front
 from tuner.results.goal import Goal
 from tuner.results.point import Point
 from tuner.search.strategy import cost
+from tuner.search.strategy.stopping import may_reach
 from tuner_metrics import pareto
 from tuner_models.base import Model, Shape
 
 KEPT = 1 / 3
 COMPARED = 48  # the latest trials at a rung, which bounds the cost of a decision
 FIRST_GRACE = 3  # the grace period of a model's first trial, in rungs
+SLOW_EVALUATION = 2.0  # seconds, from which a short training is evaluated at its end alone
 
 
 class Standing(NamedTuple):
@@ -47,6 +49,8 @@ class Halving:
         last, epoch = model.last_epoch, model.effort(self._shape)
         # Soon enough to catch an early peak, and once training has cost more than evaluating does.
         worthwhile = 2 * cost.of_evaluation(self._shape) / epoch
+        if worthwhile > last and cost.of_evaluation(self._shape) > SLOW_EVALUATION:
+            return (last,)
         earliest = max(1, min(worthwhile, last * FIRST_EVALUATION))
         rungs = range(
             round(math.log2(earliest * epoch)), math.ceil(math.log2(max(last, 1) * epoch))
@@ -54,17 +58,28 @@ class Halving:
         due = {max(1, round(2**rung / epoch)) for rung in rungs}
         return (*sorted(each for each in due if each < 0.85 * last), last)[-most:]
 
-    def goes_on(self, goal: Goal, number: int, model: Model, points: Sequence[Point]) -> bool:
-        """Record all of a trial's points so far, the latest last, and judge it at their rung."""
+    def goes_on(
+        self,
+        goal: Goal,
+        number: int,
+        model: Model,
+        points: Sequence[Point],
+        known: np.ndarray,
+    ) -> bool:
+        """Record all of a trial's points so far, the latest last, and judge it at their rung.
+
+        It must also have a chance of extending the front `known`.
+        """
         rung = round(math.log2(max(points[-1].epoch, 1) * model.effort(self._shape)))
         entries = self._rungs.setdefault((rung, self._by_model and type(model)), {})
         entries.pop(number, None)
         while len(entries) >= COMPARED:
             del entries[next(iter(entries))]
         entries[number] = standing(goal, points)
-        if len({point.epoch for point in points}) <= self._grace[number]:
-            return True
-        return last_survives(list(entries.values()), goal)
+        beyond_grace = len({point.epoch for point in points}) - self._grace[number]
+        if beyond_grace > 0 and not last_survives(list(entries.values()), goal):
+            return False
+        return beyond_grace < 0 or may_reach(goal, known, points, model.last_epoch)
 
 
 def grace_period(ordinal: int) -> int:

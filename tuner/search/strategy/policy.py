@@ -1,5 +1,6 @@
 """All that a search learns from its trials: what to try next, and what to stop early."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,10 +19,16 @@ from tuner.search.strategy import blending, cost
 from tuner.search.strategy.bandit import ModelBandit
 from tuner.search.strategy.halving import Halving
 from tuner.search.strategy.sampling import Observation, Proposal, Proposer, Turns
+from tuner.search.strategy.stopping import has_stalled
 from tuner_metrics import parse_metric
+from tuner_models import STRONGEST
 from tuner_models.base import Model, Shape
+from tuner_models.blend import Blend
 
 FRONT_SENT = 400  # points of the front that travel with a job
+# Any model whose least trial takes this share of the time or less gets one: at the latest when the
+# time left is that many times what it needs.
+AFFORDABLE, LAST_CALL = 0.4, 2.0
 
 
 class Policy:
@@ -47,10 +54,12 @@ class Policy:
         self._beside_gpus: set[Proposal] = set()  # running trials that say nothing of a GPU's pace
         # With only time to count, costly models wait, unless they were asked for by name.
         waits = plan.budget.seconds and not (plan.budget.trials or settings.models or plan.fair)
-        self._entry = {
-            space.name: cost.of_first_trial(space.build(space.defaults()), self._shape)
-            for space in (plan.spaces if waits else ())
-        }
+        firsts = {x.name: x.build(x.defaults()) for x in (plan.spaces if waits else ())}
+        self._entry = {name: cost.of_first_trial(x, self._shape) for name, x in firsts.items()}
+        self._least = {name: cost.of_least_trial(x, self._shape) for name, x in firsts.items()}
+        self._may_end_early = bool(plan.budget.seconds and not (settings.time or settings.trials))
+        self._stalled = self._blended = False
+        self.converged = False  # the front has stopped moving, and nothing more is owed a trial
 
     def _portfolio(self, space: Space) -> list[Params]:
         """Where models are compared, or draws are blind, none gets a head start."""
@@ -59,15 +68,33 @@ class Policy:
 
     def propose(self, cpu_only: bool = False) -> Proposal:
         plan = self._plan
-        blends = self._blends and not cpu_only
-        if blends and (blend := blending.due(plan, plan.goal, self._best.values())):
+        owed = self._owed()
+        if self._blends and not cpu_only and (blend := self._blend(self._stalled and not owed)):
             self._blends = False
             return _of_blend(blend.model_dump())
         weights = self._bandit.weights() if self._weighs_models else {}
-        # Estimates are for one core, and a GPU is far quicker.
-        pace = min(1, self._seconds / self._estimated) if self._estimated else 1
-        entry = {name: pace * seconds for name, seconds in self._entry.items()}
-        return self.proposer.propose(weights, entry, cpu_only)
+        entry = {name: self._pace * seconds for name, seconds in self._entry.items()}
+        left = (plan.budget.seconds or math.inf) - plan.spent
+        urgent = {
+            name
+            for name, seconds in owed.items()
+            if seconds < left and (name == STRONGEST or self._stalled or left < LAST_CALL * seconds)
+        }
+        return self.proposer.propose(weights, entry, cpu_only, urgent)
+
+    @property
+    def _pace(self) -> float:
+        """Estimates are for one core, and a GPU is far quicker."""
+        return min(1, self._seconds / self._estimated) if self._estimated else 1
+
+    def _owed(self) -> dict[str, float]:
+        """The models with no result for which the budget has room, and the seconds they need."""
+        room = AFFORDABLE * (self._plan.budget.seconds or 0)
+        least = {name: self._pace * seconds for name, seconds in self._least.items()}
+        return {x: n for x, n in least.items() if n < room and not self.proposer.has_ended_one(x)}
+
+    def _blend(self, now: bool) -> Blend | None:
+        return blending.due(self._plan, self._plan.goal, self._best.values(), now)
 
     def propose_again(self, trial: Trial, drawn: Params) -> Proposal:
         """A trial from before a resume."""
@@ -103,7 +130,12 @@ class Policy:
     def goes_on(self, number: int, points: Sequence[Point], result: Result) -> bool:
         """Whether a trial with these points so far should keep training."""
         model = self._trained.get(number)
-        return not model or self._halving.goes_on(result.goal, number, model, points)
+        if not model:
+            return True
+        # A comparison of models needs the best of each, on the front or not.
+        known = front.matrix(result.goal, (row.point for row in result.undominated))
+        known = known[:0] if self._plan.fair else known
+        return self._halving.goes_on(result.goal, number, model, points, known)
 
     def recall(self, trial: Trial, proposal: Proposal, result: Result) -> None:
         """Put a trial of an earlier run of the command back on the rungs that it reached."""
@@ -114,6 +146,16 @@ class Policy:
 
     def observe(self, trial: Trial, proposal: Proposal, before: Result) -> Observation | None:
         """Learn from a finished trial. Returns its one point for the journal's study."""
+        observed = self._learn(trial, proposal, before)
+        self._blended = self._blended or trial.model == BLEND
+        if self._may_end_early and not (self.converged or self._plan.fair):
+            self._stalled = has_stalled(before.history, self._plan.budget.seconds or 0)
+            if self._stalled and not self._owed():
+                wanted = blending.is_wanted(self._plan) and not self._blended
+                self.converged = not wanted or (self._blends and not self._blend(now=True))
+        return observed
+
+    def _learn(self, trial: Trial, proposal: Proposal, before: Result) -> Observation | None:
         goal, observed = before.goal, None
         if trial.points:
             current_front = self._current_front(trial.model, before)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import mean
@@ -28,7 +28,7 @@ from tuner.errors import InputError
 from tuner.results.distributions import distributions
 from tuner.results.goal import Directions
 from tuner.results.point import Params
-from tuner.results.space import Space, between
+from tuner.results.space import Space, between, is_whole
 from tuner.settings import SAMPLERS
 from tuner_metrics import pareto
 from tuner_models.base import Choice, Model, Range
@@ -36,6 +36,7 @@ from tuner_models.base import Choice, Model, Range
 REPEATS = 2  # suggestions that may turn out to be known, before one is drawn at random
 OVERSIZED = 30  # draws too large for memory, after which the next is taken as it is
 GUARANTEED = 0.5
+WIDE = 100
 FAILURES = 4  # after which a model that has never worked is given up
 
 # TPE's time to ask grows with its trials. Beyond WINDOW it keeps the best and the latest ones.
@@ -86,7 +87,13 @@ class _Pool:
     def __init__(
         self, searched: Mapping[str, Range | Choice], sampler: BaseSampler, directions: Directions
     ) -> None:
-        self.distributions = distributions(searched)
+        # TPE is twice as slow on whole numbers, so wide ranges of them are drawn as reals.
+        self._rounded = {
+            key: Range(float(domain.low), float(domain.high), domain.log)
+            for key, domain in searched.items()
+            if isinstance(domain, Range) and is_whole(domain) and domain.high - domain.low > WIDE
+        }
+        self.distributions = distributions({**searched, **self._rounded})
         self._directions = directions
         self.study = optuna.create_study(sampler=sampler, directions=directions)
 
@@ -96,6 +103,9 @@ class _Pool:
         if params:
             self.study.enqueue_trial(params)
         return self.study.ask(self.distributions)
+
+    def params(self, draw: optuna.Trial) -> Params:
+        return {key: round(x) if key in self._rounded else x for key, x in draw.params.items()}
 
     def recall(self, params: Params) -> optuna.Trial:
         """A draw from before a resume. A genetic sampler breeds only from those it has marked."""
@@ -166,7 +176,7 @@ class _Arm:
         return proposal
 
     def _of(self, draw: optuna.Trial) -> Proposal:
-        return Proposal(self.space, draw.params, time.time(), draw)
+        return Proposal(self.space, self.pool.params(draw), time.time(), draw)
 
     def _that_fits(self) -> Proposal:
         for _ in range(OVERSIZED):
@@ -179,7 +189,7 @@ class _Arm:
     def _draw(self) -> optuna.Trial:
         for _ in range(REPEATS):
             draw = self.pool.ask()
-            if self._key(params := draw.params) not in self.tried:
+            if self._key(params := self.pool.params(draw)) not in self.tried:
                 return draw
             self.pool.study.tell(draw, state=TrialState.FAIL)
         while self._key(params) in self.tried:
@@ -235,18 +245,27 @@ class Proposer:
     def open_on_cpu(self) -> bool:
         return any(arm.open and arm.space.model.fits_on_cpu for arm in self._arms.values())
 
+    def has_ended_one(self, model: str) -> bool:
+        return bool(self._arms[model].worked or self._arms[model].failed)
+
     def propose(
-        self, weights: Mapping[str, float], entry: Mapping[str, float], cpu_only: bool = False
+        self,
+        weights: Mapping[str, float],
+        entry: Mapping[str, float],
+        cpu_only: bool = False,
+        urgent: Container[str] = (),
     ) -> Proposal:
-        """An untried model waits until the others have had its `entry` seconds, by weight."""
+        """An untried model waits until the others have had its `entry` seconds, by weight, unless
+        it is `urgent`. Until it has a result, each further trial of it waits as long again."""
         arms = [arm for arm in self._arms.values() if arm.open]
         arms = [arm for arm in arms if arm.space.model.fits_on_cpu or not cpu_only]
 
         def turn(arm: _Arm) -> float:
             name = arm.space.name
             if not arm.tried:
-                return entry.get(name, -1.0)
-            return max(entry.get(name, 0.0), self._worker_seconds(arm)) / weights.get(name, 1.0)
+                return -1.0 if name in urgent else entry.get(name, -1.0)
+            least = entry.get(name, 0.0) * (1 if self.has_ended_one(name) else 1 + len(arm.tried))
+            return max(least, self._worker_seconds(arm)) / weights.get(name, 1.0)
 
         arm = min(arms, key=turn if self._turns == "seconds" else lambda arm: len(arm.tried))
         if arm.tried and self._turns == "chance":
