@@ -18,10 +18,6 @@ class Polynomial:
     matrix: Sparse
     coefficients: list[float]
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.matrix.shape[0], self.matrix.shape[0]
-
     def after(self, block: Tensor) -> Tensor:
         """block · self, by Clenshaw's recurrence. The result is a transposed view."""
         x, pull = block.T.contiguous(), kernels(block).pull

@@ -74,6 +74,12 @@ def learning(job, task, device):
         yield Outcome(0.0, 1.0, (Point(epoch, val, val),), last=epoch == 1000)
 
 
+def test_a_short_training_on_large_data_is_evaluated_once():
+    model = model_class("ials")()
+    assert Halving(Shape(30_000, 40_000, 800_000)).admit(0, model, 6) == (8,)
+    assert len(Halving(Shape(1000, 2000, 80_000)).admit(0, model, 6)) > 1
+
+
 def test_most_trials_are_stopped_but_not_every_slow_starter(tmp_path):
     result = drive(plan_for(models=toys("Slope"), sampler="random", trials=60), tmp_path, learning)
     assert len(result.having("complete")) == 60 and all(trial.points for trial in result.trials)

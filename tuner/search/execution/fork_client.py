@@ -5,12 +5,13 @@ import os
 import runpy
 import socket
 import sys
+from pathlib import Path
 
 ADDRESS = "TUNER_FORK_SERVER"
 
 
 def _is_forked() -> bool:
-    request = {"arguments": sys.argv[1:], "environment": dict(os.environ), "folder": os.getcwd()}  # noqa: PTH109
+    request = {"arguments": sys.argv[1:], "environ": dict(os.environ), "cwd": str(Path.cwd())}
     with socket.socket(socket.AF_UNIX) as server:
         try:
             server.connect(os.environ[ADDRESS])

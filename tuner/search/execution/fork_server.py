@@ -24,6 +24,8 @@ from tuner.search.execution.fork_client import ADDRESS
 
 PRELOADED = ("tuner.search.execution.trainable", "tuner.evaluation.trial", "tuner_models.ops.cpu")
 
+_servers: list[subprocess.Popen[bytes]] = []
+
 
 def start(environment: dict[str, str], parent: str) -> None:
     """Once for this process. Only on Linux is it safe to fork after these imports."""
@@ -44,9 +46,6 @@ def start(environment: dict[str, str], parent: str) -> None:
         )
     _servers.append(server)
     atexit.register(server.kill)
-
-
-_servers: list[subprocess.Popen[bytes]] = []
 
 
 def _serve(listener: socket.socket) -> socket.socket:
@@ -74,9 +73,9 @@ def _become_worker(connection: socket.socket) -> None:
     with connection:
         request = json.loads(connection.makefile().readline())
         connection.sendall(b"1")
-    os.chdir(request["folder"])
+    os.chdir(request["cwd"])
     os.environ.clear()
-    os.environ.update(request["environment"])
+    os.environ.update(request["environ"])
     sys.argv = worker_command(request["arguments"])
     runpy.run_path(sys.argv[0], run_name="__main__")
 

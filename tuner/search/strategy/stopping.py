@@ -26,8 +26,8 @@ def may_reach(goal: Goal, known: np.ndarray, points: Sequence[Point], last_epoch
     own, _ = front.joined(goal, known[:0], points)
     if len(curve) < 3 or goal.accuracy not in goal.objectives or not (len(own) and len(known)):
         return True
-    earlier, latest = np.diff(curve[-3:])
-    if not (earlier > 0 and latest < earlier and max(curve) != 0):
+    *_, earlier, latest = gains = np.diff(curve[-4:])
+    if not (earlier > 0 and (np.diff(gains) < 0).all() and max(curve) != 0):
         return True
     gain = max(latest, earlier / 4)  # a flat step may be noise
     decay, doublings = max(0.5, gain / earlier), math.ceil(math.log2(last_epoch / points[-1].epoch))
