@@ -2,7 +2,6 @@
 
 models     what each model adds to the front
 portfolio  settings to start from, and their worth on a data set that did not choose them
-curves     the trainings that would be stopped for their curves, and what that saves and loses
 samplers   the real trials that each sampler needs to match random sampling
 time       the default search against a simulated clock, with one mechanism off
 
@@ -26,8 +25,7 @@ import optuna
 
 from benchmarks.recording import SETS, plan_of, read
 from tuner import machine
-from tuner.results.goal import Goal
-from tuner.results.point import PLAIN, Params, Point, Trial
+from tuner.results.point import Params, Point, Trial
 from tuner.results.result import Result
 from tuner.results.space import Space
 from tuner.search.execution.runner import run_job
@@ -35,7 +33,6 @@ from tuner.search.job import Job
 from tuner.search.plan import Plan
 from tuner.search.strategy import policy
 from tuner.search.strategy.sampling import Proposal
-from tuner.search.strategy.stopping import may_reach
 from tuner_models.base import Choice
 
 Recorded = dict[str, Any]
@@ -72,15 +69,7 @@ def nearest(name: str, job: Job, proposal: Proposal) -> Steps:
     space, table = proposal.space, recorded(name)[proposal.space.name]
     apart = np.subtract([position(space, x["params"]) for x in table], position(space, job.params))
     for epoch, seconds, values in table[np.square(apart).sum(1).argmin()]["steps"]:
-        yield seconds, as_points(epoch, values)
-
-
-def as_points(epoch: int, values: list[list[float]]) -> list[Point]:
-    """The first is without re-ranking."""
-    return [
-        Point(epoch, {"ndcg": ndcg, "aplt": aplt}, {}, reranker="bonus" if at else PLAIN)
-        for at, (ndcg, aplt) in enumerate(values)
-    ]
+        yield seconds, [Point(epoch, {"ndcg": a, "aplt": b}, {}) for a, b in values]
 
 
 def search(plan: Plan, run: Callable[[Job, Proposal], Steps]) -> list[tuple[float, float]]:
@@ -144,28 +133,6 @@ def portfolio(data: Path) -> None:
     print(*chosen.items(), sep="\n")
 
 
-def curves(data: Path) -> None:
-    """Each recorded training meets the front of the first trial of every other model."""
-    goal = Goal(("ndcg", "aplt"))
-    print("| Data | Trainings | Stopped | Seconds saved | Most hypervolume lost |")
-    for name in SETS:
-        stopped, trainings, whole, saved, lost = 0, 0, 0.0, 0.0, 0.0
-        for model, own in recorded(name).items():
-            others = [each[0] for other, each in recorded(name).items() if other != model and each]
-            known = np.array([x for each in others for *_, found in each["steps"] for x in found])
-            for steps in (each["steps"] for each in own if len(each["steps"]) > 1):
-                points, last = [], Space.of(model).build({}).last_epoch
-                for end, (epoch, _, values) in enumerate(steps, 1):  # noqa: B007
-                    points += as_points(epoch, values)
-                    if not may_reach(goal, known, points, last):
-                        break
-                cut, full = (volume([*others, {"steps": x}]) for x in (steps[:end], steps))
-                stopped, trainings = stopped + (end < len(steps)), trainings + 1
-                whole, saved = whole + steps[-1][1], saved + steps[-1][1] - steps[end - 1][1]
-                lost = max(lost, 1 - cut / full)
-        print(f"| {name} | {trainings} | {stopped} | {saved / whole:.0%} | {lost:.2%} |")
-
-
 def trials_needed(data: Path, case: tuple[str, str]) -> dict[str, float]:
     """With no portfolio, which would leave the samplers little to find."""
     plan, means = plan_of(data, case[0], models=case[1], trials=TRIALS), {}
@@ -217,7 +184,7 @@ def time(data: Path) -> None:
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (models, portfolio, curves, samplers, time)}
+    parts = {each.__name__: each for each in (models, portfolio, samplers, time)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

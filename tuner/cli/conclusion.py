@@ -69,6 +69,8 @@ def _conclude(plan: Plan, run: Finished, as_json: bool) -> None:
     tally = ", ".join(f"{number} {status}" for status, number in sorted(statuses.items()))
     if halted := sum(trial.halted for trial in result.trials):
         tally += f"; {halted} stopped early by successive halving"
+    if raced := sum(bool(trial.estimates) for trial in result.trials):
+        tally += f"; {raced} far behind on a sample of users, and so given no points"
     elapsed = duration(round(plan.spent))
     lead = "This run is already complete" if run.was_complete else f"Stopped after {elapsed}"
     line(f"{lead}: {result.reason}. Trials: {tally or 'none'}.")

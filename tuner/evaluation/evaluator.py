@@ -45,7 +45,7 @@ class Evaluator:
 
     def candidates(self, scorer: Scorer, parts: Sequence[str] = PARTS) -> ByPart:
         """Each part's candidates, from one pass over the scores. The last part masks most."""
-        found = find_candidates(scorer, self._ranker, self._masks(parts[-1]))
+        found = find_candidates(scorer, self._ranker, self._masks(parts[-1]), self._task.rows)
         if found[0].scores.isposinf().any() or found[0].scores.isneginf().all():
             raise FloatingPointError("the model's scores are not finite: its training diverged")
         return {part: found[len(self._masks(part)) - 1] for part in parts}

@@ -37,10 +37,11 @@ class Evaluation:
         epoch: int,
         seconds: float,
         weighting: Params | None = None,
+        sampled: bool = False,
     ) -> None:
         self.scorer, self.task, self.epoch, self.weighting = scorer, task, epoch, weighting or {}
-        self._ctx, self._seconds = ctx, seconds
-        self.evaluator = Evaluator.of(task, ctx.device)
+        self._ctx, self._seconds, self._sampled = ctx, seconds, sampled
+        self.evaluator = Evaluator.of(task.sample if sampled else task, ctx.device)
         self._predictions = self.evaluator.predictions(scorer) if task.predicts_ratings else {}
         self._draws: dict[str, dict[str, Tensor]] = {}
         sparsity = {} if scorer.sparsity is None else {"sparsity": scorer.sparsity}
@@ -55,7 +56,13 @@ class Evaluation:
             return self
         ctx = self.task.context(self._ctx)
         scorer = Weighting(**settings).apply(self.scorer, self.task.split.train, ctx)
-        return Evaluation(scorer, self.task, ctx, self.epoch, self._seconds, settings)
+        fit = scorer, self.task, ctx, self.epoch, self._seconds
+        return Evaluation(*fit, settings, self._sampled)
+
+    def on_sample(self) -> "Evaluation":
+        """The same fit, measured on `Task.sample`."""
+        fit = self.scorer, self.task, self._ctx, self.epoch, self._seconds
+        return Evaluation(*fit, self.weighting, sampled=True)
 
     @cached_property
     def plain(self) -> Point:

@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 type Recs = tuple[np.ndarray, np.ndarray | None]  # [users, length] items, and any scores
 FIRST_EVALUATION = 1 / 32  # of a trial's epochs
+# A sample has at least so many users, and this share of all. Scorers take users in runs.
+SAMPLED_USERS, SAMPLED_ONE_IN, RUN = 4096, 16, 64
 SLOTS_AT_ONCE = 1 << 23  # of re-ranked lists
 
 
@@ -47,6 +50,7 @@ class Task:
     rerankers: Sequence[Space] = field(default_factory=lambda: Space.of_rerankers(["bonus"], False))
     weighting: Space = field(default_factory=lambda: Space.of_weighting(searched=False))
     baselines: Mapping[str, Mapping[str, Recs]] = field(default_factory=dict)  # lists by part
+    rows: np.ndarray | None = None  # of a sample: its users' rows in the whole task
 
     def __post_init__(self) -> None:
         train = self.split.train
@@ -102,6 +106,19 @@ class Task:
     def resampled(self) -> list[str]:
         """The metrics whose bootstrap every point keeps. An export often has a bound on nDCG."""
         return list(dict.fromkeys(["ndcg", *(x for x in self.metrics if parse_metric(x).held_out)]))
+
+    @cached_property
+    def sample(self) -> Task:
+        """Evenly spaced runs of users. Only metrics that are means over users hold on it."""
+        split, users = self.split, self.split.train.shape[0]
+        runs = max(SAMPLED_USERS, users // SAMPLED_ONE_IN) // RUN
+        starts = np.linspace(0, users - RUN, runs).astype(int)
+        rows = np.unique(starts[:, None] + np.arange(RUN))
+        parts = {name: getattr(split, name)[rows] for name in ("train", "val", "test", "users")}
+        some = replace(split, **parts, times=None, weights=None)
+        return replace(
+            self, split=some, groups=self.groups[rows], reported=(), baselines={}, rows=rows
+        )
 
     def context(self, ctx: Context) -> Context:
         """With what a model may read of train beside its matrix."""

@@ -16,7 +16,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from tuner.data import write_recs
-from tuner.evaluation import weighting
+from tuner.evaluation import racing, weighting
 from tuner.evaluation.blending import greedy_weights
 from tuner.evaluation.evaluator import Evaluator
 from tuner.evaluation.sweep import Evaluation
@@ -47,11 +47,13 @@ def run_trial(
     goal: Goal | None = None,
     current_front: np.ndarray | None = None,
     leader: weighting.Leader | None = None,
+    races: bool = False,
 ) -> Generator[list[Point], None, None]:
     """The points of each evaluated epoch. `evaluations` is those epochs, or how many to choose.
 
     `deadline`, a `time.time()`, ends training early. With a `goal`, re-ranking fills the gaps in
     `current_front`, which is [points, objectives], and points that extend it get their bounds.
+    If it `races`, it may raise `racing.Eliminated`.
     """
     known = (
         np.empty((0, len(goal.objectives) if goal else 0))
@@ -62,11 +64,16 @@ def run_trial(
     def points_of(evaluation: Evaluation, epoch: int) -> tuple[list[Point], Evaluation]:
         nonlocal known, goal, leader
         seed = zlib.crc32(f"{model!r} {epoch}".encode())
-        if goal and (task.weighting.searched or task.weighting.fixed):
+        if goal:
             leader = leader or weighting.Leader()
-            evaluation = weighting.choose(evaluation, goal, leader, seed)
-            accuracy = max(leader.accuracy, goal.accuracy_of(evaluation.plain))
-            leader = weighting.Leader(accuracy, evaluation.weighting or leader.weighting, True)
+            if races and racing.applies(task, goal, ctx.device):
+                evaluation = racing.race(evaluation, goal, known, leader, strengths, seed)
+            else:
+                evaluation = weighting.choose(evaluation, goal, leader, seed)
+            if task.weighting.searched:
+                accuracy = goal.accuracy_of(evaluation.plain)
+                settings = evaluation.weighting or leader.weighting
+                leader = weighting.Leader(max(leader.accuracy, accuracy), settings, accuracy)
         if goal is None:
             points = evaluation.explore(strengths, None, known, seed)
             return evaluation.with_bounds(points, [0]), evaluation

@@ -29,7 +29,7 @@ class Leader(NamedTuple):
 
     accuracy: float = -math.inf  # the best so far
     weighting: Params | None = None  # of its own model's best point, or else of the best point
-    own: bool = False  # whether its own model has had a trial
+    own: float | None = None  # the best accuracy of its own model, if that has had a trial
 
 
 def suited(space: Space, task: Task) -> Space:
@@ -53,7 +53,18 @@ def suited(space: Space, task: Task) -> Space:
 
 
 def choose(fit: Evaluation, goal: Goal, leader: Leader, seed: int) -> Evaluation:
-    """A local search for accuracy, which each trial continues from where the best one ended."""
+    return confirmed(goal, *search(fit, goal, leader, seed))
+
+
+def confirmed(goal: Goal, best: Evaluation, plain: Evaluation) -> Evaluation:
+    return best if best is plain or surely_better(goal, best.plain, plain.plain) else plain
+
+
+def search(fit: Evaluation, goal: Goal, leader: Leader, seed: int) -> tuple[Evaluation, Evaluation]:
+    """The fit under its best settings, and under the default ones.
+
+    It is a local search for accuracy, which each trial continues from where the best one ended.
+    """
     space, rng = fit.task.weighting, random.Random(seed)
     usable = [key for key in space.searched if fit.scorer.filters_history or "trend" in key]
 
@@ -65,14 +76,15 @@ def choose(fit: Evaluation, goal: Goal, leader: Leader, seed: int) -> Evaluation
 
     best = plain = tried(at := space.defaults())
     if not usable:
-        return plain
+        return plain, plain
     inherited = {key: x for key, x in (leader.weighting or {}).items() if key in usable}
     if inherited and accuracy(other := tried(at | inherited)) > accuracy(best):
         best, at = other, at | inherited
     # Time may lift a model from far behind. If nothing has helped, only a first fit tries.
-    untried = not leader.own and "trend_power" in usable
+    first = leader.own is None
+    untried = first and "trend_power" in usable
     bar = leader.accuracy * (FAR if untried else NEAR if inherited else 1)
-    moves = FIRST_MOVES if not leader.own else MOVES if inherited or "trend_power" in usable else 0
+    moves = FIRST_MOVES if first else MOVES if inherited or "trend_power" in usable else 0
     moves *= accuracy(best) >= bar
     seen, neighbours = [best.weighting], _neighbours(space, usable, at, rng)
     while len(seen) <= moves and (params := next(neighbours, None)):
@@ -80,7 +92,7 @@ def choose(fit: Evaluation, goal: Goal, leader: Leader, seed: int) -> Evaluation
             seen.append(settings)
             if accuracy(other := fit.weighted(settings)) > accuracy(best):
                 best, neighbours = other, _neighbours(space, usable, params, rng)
-    return best if surely_better(goal, best.plain, plain.plain) else plain
+    return best, plain
 
 
 def _neighbours(space: Space, keys: list[str], at: Params, rng: random.Random) -> Iterator[Params]:

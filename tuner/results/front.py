@@ -11,6 +11,7 @@ from tuner.results.uncertainty import beyond_chance, deviations
 from tuner_metrics import pareto, parse_metric
 
 SIGNIFICANT = 3  # standard errors of a paired difference, as a search compares many pairs
+NEGLIGIBLE = 0.002  # of the hypervolume
 
 
 def matrix(goal: Goal, points: Iterable[Point], part: str = "val") -> np.ndarray:
@@ -35,6 +36,17 @@ def joined(goal: Goal, known: np.ndarray, points: Sequence[Point]) -> tuple[np.n
     values = np.vstack([known, matrix(goal, (points[index] for index in feasible))])
     kept = pareto.front(values, goal.maximise)
     return values[kept], list(compress(feasible, kept[len(known) :]))
+
+
+def would_extend(goal: Goal, known: np.ndarray, points: Sequence[Point], factor: float) -> bool:
+    """Whether the points would add to the front `known`, with their accuracy times `factor`."""
+    own, _ = joined(goal, known[:0], points)
+    if goal.accuracy not in goal.objectives or not (len(own) and len(known)):
+        return True
+    own[:, goal.objectives.index(goal.accuracy)] *= factor
+    both = np.vstack([known, own])
+    old, new = (pareto.hypervolume(x, goal.maximise, goal.reference(both)) for x in (known, both))
+    return new > (1 + NEGLIGIBLE) * old
 
 
 def thinned(goal: Goal, points: tuple[Point, ...]) -> tuple[Point, ...]:

@@ -34,7 +34,8 @@ def importances(result: Result, spaces: Sequence[Space]) -> list[Importance]:
 
 
 def _least(trial: Trial, name: str, sign: int) -> float:
-    return min(sign * point.val[name] for point in trial.points if not point.reranked)
+    plain = [point.val for point in trial.points if not point.reranked] or trial.estimates[:1]
+    return min(sign * values[name] for values in plain)
 
 
 def _shares(space: Space, trials: Sequence[Trial], losses: Sequence[float]) -> dict[str, float]:

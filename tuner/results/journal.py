@@ -176,7 +176,8 @@ def open_storage(path: Path) -> JournalStorage:
 
 
 def _trial(stored: dict[str, Any]) -> Trial:
-    return replace(Trial(**stored), points=tuple(map(_point, stored["points"])))
+    points, estimates = map(_point, stored["points"]), stored.get("estimates", ())
+    return replace(Trial(**stored), points=tuple(points), estimates=tuple(estimates))
 
 
 def _point(stored: dict[str, Any]) -> Point:

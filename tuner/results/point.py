@@ -1,5 +1,6 @@
 """A trial, and its points: the ways in which it can be used."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -52,6 +53,8 @@ class Trial:
     points: tuple[Point, ...] = ()
     error: str = ""
     halted: bool = False  # successive halving ended it early
+    # If a sample of users showed it to be far behind, it has no points, but that sample's values.
+    estimates: Sequence[dict[str, float]] = ()
 
 
 class Row(NamedTuple):

@@ -42,6 +42,7 @@ class Job:
     goal: Goal | None = None
     current_front: np.ndarray | None = field(default=None, repr=False)  # the front so far
     leader: Leader | None = None
+    races: bool = False  # whether a sample of users may show that the fit is not worth ranking
     rival: Point | None = field(default=None, repr=False)  # that a blend has to beat
     points: tuple[Point, ...] = field(default=(), repr=False)  # to train again, not to search
     per_user: bool = False  # whether each user's values at those points are wanted
@@ -63,6 +64,7 @@ class Outcome:
     points: tuple[Point, ...] = field(default=(), repr=False)
     error: str = ""
     last: bool = True
+    estimates: Sequence[dict[str, float]] = field(default=(), repr=False)  # see `Trial`
     out_of_gpu_memory: bool = False
     note: str = ""  # for the user, about the worker
     params: Params = field(default_factory=dict)  # of a baseline or blend, which chooses them

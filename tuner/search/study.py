@@ -149,7 +149,7 @@ class Study:
         new = tuple(point for point in outcome.points if point.epoch > reached)
         points = (*before.points, *new)
         trial = replace(before, started=outcome.started, seconds=outcome.seconds, points=points)
-        trial = replace(trial, params=outcome.params or trial.params)
+        trial = replace(trial, params=outcome.params or trial.params, estimates=outcome.estimates)
         if outcome.error:
             self._take(replace(trial, status="failed", error=outcome.error))
             return False
@@ -216,6 +216,7 @@ class Study:
             source=proposal.space.source,
             params=proposal.space.fixed | proposal.params,
             evaluations=settings.evaluations,
+            races=settings.halving and not plan.fair,
             strengths=settings.strengths,
             deadline=self._deadline,
             share=plan.trial_seconds(slots),

@@ -47,6 +47,7 @@ class Runner:
 def run_job(
     job: Job, task: Task, device: str, group: ProcessGroup | None = None
 ) -> Generator[Outcome, None, None]:
+    from tuner.evaluation.racing import Eliminated
     from tuner.evaluation.trial import measure_baselines, points_again, run_blend, run_trial
 
     started, deadline = time.time(), None
@@ -88,6 +89,7 @@ def run_job(
             goal=job.goal,
             current_front=job.current_front,
             leader=job.leader,
+            races=job.races,
         )
         points: list[Point] = []
         with closing(batches):
@@ -99,6 +101,9 @@ def run_job(
         if not points:
             raise RuntimeError("the model's fit yielded no scorer")
         error, crowded = "", False
+    except Eliminated as raced:
+        yield Outcome(started, time.time() - started, estimates=raced.estimates)
+        return
     except Exception as raised:
         error, crowded = traceback.format_exc(), device != "cpu" and ops.is_out_of_memory(raised)
     yield Outcome(started, time.time() - started, error=error, out_of_gpu_memory=crowded)

@@ -28,7 +28,7 @@ from tuner_models.blend import Blend
 FRONT_SENT = 400  # points of the front that travel with a job
 # Any model whose least trial takes this share of the time or less gets one: at the latest when the
 # time left is that many times what it needs.
-AFFORDABLE, LAST_CALL = 0.4, 2.0
+AFFORDABLE, LAST_CALL = 0.4, 2.5
 
 
 class Policy:
@@ -122,7 +122,8 @@ class Policy:
         if best := max(points.values(), key=result.goal.accuracy_of, default=None):
             own = points.get(proposal.space.name)
             accuracy = result.goal.accuracy_of((own or best) if self._plan.fair else best)
-            job = replace(job, leader=Leader(accuracy, (own or best).weighting, bool(own)))
+            reached = result.goal.accuracy_of(own) if own else None
+            job = replace(job, leader=Leader(accuracy, (own or best).weighting, reached))
             job = replace(job, rival=best if proposal.space.name == BLEND else None)
         epochs = self._admit(job.number, proposal)
         return replace(job, evaluations=epochs) if epochs else job
@@ -146,6 +147,9 @@ class Policy:
 
     def observe(self, trial: Trial, proposal: Proposal, before: Result) -> Observation | None:
         """Learn from a finished trial. Returns its one point for the journal's study."""
+        if trial.estimates:  # they steer the search as points do, and reach no front
+            points = tuple(Point(0, values, {}) for values in trial.estimates)
+            trial = replace(trial, points=points)
         observed = self._learn(trial, proposal, before)
         self._blended = self._blended or trial.model == BLEND
         if self._may_end_early and not (self.converged or self._plan.fair):
@@ -153,7 +157,7 @@ class Policy:
             if self._stalled and not self._owed():
                 wanted = blending.is_wanted(self._plan) and not self._blended
                 self.converged = not wanted or (self._blends and not self._blend(now=True))
-        return observed
+        return None if trial.estimates else observed
 
     def _learn(self, trial: Trial, proposal: Proposal, before: Result) -> Observation | None:
         goal, observed = before.goal, None

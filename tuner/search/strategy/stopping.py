@@ -10,9 +10,7 @@ from tuner.results import front
 from tuner.results.goal import Goal
 from tuner.results.point import Point
 from tuner.results.result import Snapshot
-from tuner_metrics import pareto
 
-NEGLIGIBLE = 0.002  # of the hypervolume, as all that a training could add
 STALLED = 0.005  # of the hypervolume, as all that the latter half of a search has added
 FEWEST_TRIALS, EARLIEST = 20, 1 / 3  # in that half; as a share of the time budget
 
@@ -23,8 +21,7 @@ def may_reach(goal: Goal, known: np.ndarray, points: Sequence[Point], last_epoch
     Its epochs double between evaluations. Only a curve whose gains are shrinking is extrapolated.
     """
     curve = [goal.accuracy_of(point) for point in points if not point.reranked]
-    own, _ = front.joined(goal, known[:0], points)
-    if len(curve) < 3 or goal.accuracy not in goal.objectives or not (len(own) and len(known)):
+    if len(curve) < 3:
         return True
     *_, earlier, latest = gains = np.diff(curve[-4:])
     if not (earlier > 0 and (np.diff(gains) < 0).all() and max(curve) != 0):
@@ -32,10 +29,7 @@ def may_reach(goal: Goal, known: np.ndarray, points: Sequence[Point], last_epoch
     gain = max(latest, earlier / 4)  # a flat step may be noise
     decay, doublings = max(0.5, gain / earlier), math.ceil(math.log2(last_epoch / points[-1].epoch))
     more = sum(gain * decay**step for step in range(1, doublings + 1))
-    own[:, goal.objectives.index(goal.accuracy)] *= 1 + more / max(curve)
-    both = np.vstack([known, own])
-    old, new = (pareto.hypervolume(x, goal.maximise, goal.reference(both)) for x in (known, both))
-    return new > (1 + NEGLIGIBLE) * old
+    return front.would_extend(goal, known, points, 1 + more / max(curve))
 
 
 def has_stalled(history: Sequence[Snapshot], budget: float) -> bool:
