@@ -18,7 +18,7 @@ OFF_THE_FRONT = "off the front"
 def open_study(run: str | Path) -> optuna.Study:
     """A copy in memory, so nothing that is done to it changes the run.
 
-    The journal has the point that the sampler was told when a trial ended, and Optuna never lets
+    The journal has the point that added most when a trial ended, and Optuna never lets
     that change. Here a trial has its first point in front.csv, if it has any.
     """
     path = Path(run).expanduser()

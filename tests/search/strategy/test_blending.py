@@ -13,7 +13,9 @@ from tuner.evaluation.blending import greedy_weights
 from tuner.evaluation.trial import points_again
 from tuner.export.build import export
 from tuner.export.options import ExportSettings
+from tuner.results.point import Point
 from tuner.search.execution.runner import run_job
+from tuner.search.job import Outcome
 from tuner.search.recording.folder import RunFolder
 from tuner.search.resume import prepare_resume
 from tuner.search.strategy import blending
@@ -36,6 +38,25 @@ def test_weights_favour_fits_that_know_different_things_whatever_their_scale():
 
     first, second, noise = greedy_weights([scorer(1, 1), scorer(1, 100), scorer(0, 1)], task, "cpu")
     assert 0.4 < 100 * second / first < 2.5 and noise < first / 3
+
+
+def test_a_blend_comes_after_a_third_of_the_time_and_again_only_if_a_member_has_improved(tmp_path):
+    plan, ndcg = plan_for(models="itemknn,rp3beta", time="1000"), 0.5
+    study = Study(plan, tmp_path / "journal", lambda result: None)
+
+    def work(job, task, device):
+        values = {"ndcg": ndcg, "aplt": 0.5}
+        return Outcome(0.0, 1.0, (Point(0, values, values),))
+
+    def blends_after(seconds):
+        plan.waits.append(-seconds)
+        for _ in range(4):
+            carry_out(study, study.ask(1), work)
+        return sum(trial.model == "blend" for trial in study.result.trials)
+
+    assert [blends_after(each) for each in (300, 40, 600)] == [0, 1, 1]
+    ndcg = 0.6
+    assert blends_after(0) >= 2
 
 
 def searched(folder, monkeypatch, models, significant, finish=True):

@@ -1,9 +1,8 @@
 """When a search tries a blend, and of which fits."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from tuner.results.goal import Goal
 from tuner.results.point import Row
 from tuner.search.plan import Plan
 from tuner.search.strategy import cost
@@ -13,10 +12,12 @@ from tuner_models.blend import Blend, Member
 MOST_MEMBERS, WEAKEST = 5, 0.8  # the latter as a share of the best accuracy
 # Shares of the time budget: for all members, for one training, and until a worker is free.
 MOST_TIME, MOST_TRAINING, MARGIN = 0.25, 0.12, 0.08
+FIRST = 1 / 3  # of the time budget, as a blend often gains more than all later tuning
+IMPROVED = 1.005  # times a member's accuracy at the last blend, which makes another worth trying
 
 
 def is_wanted(plan: Plan) -> bool:
-    """It takes time from the end of a search, so a budget in trials has no place for it."""
+    """It is due at a time, so a budget in trials has no place for it."""
     return bool(
         plan.settings.blend
         and plan.budget.seconds
@@ -26,9 +27,34 @@ def is_wanted(plan: Plan) -> bool:
     )
 
 
-def due(plan: Plan, goal: Goal, best_of_each: Iterable[Row], now: bool = False) -> Blend | None:
+class Schedule:
+    """One blend early on, and another at the end if its members have improved since."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._wanted = plan, is_wanted(plan)
+        self._last: dict[str, float] = {}  # each model's accuracy when the last one began
+        self.running = False
+
+    def due(self, best: Mapping[str, Row], ending: bool) -> Blend | None:
+        plan = self._plan
+        if self.running or not self._wanted:
+            return None
+        first = not self._last and plan.spent >= FIRST * (plan.budget.seconds or 0)
+        blend, now = _affordable(plan, best.values(), first or ending), self._accuracies(best)
+        members = blend.members if blend else []
+        improved = any(now[x.name] > IMPROVED * self._last.get(x.name, 0) for x in members)
+        return blend if improved else None
+
+    def begin(self, best: Mapping[str, Row]) -> None:
+        self._last, self.running = self._accuracies(best), True
+
+    def _accuracies(self, best: Mapping[str, Row]) -> dict[str, float]:
+        return {name: self._plan.goal.accuracy_of(row.point) for name, row in best.items()}
+
+
+def _affordable(plan: Plan, best_of_each: Iterable[Row], now: bool) -> Blend | None:
     """The strongest models' best fits, `now` or once there is just time left to fit them again."""
-    budget, shape = plan.budget.seconds or math.inf, plan.memory.shape
+    budget, shape, goal = plan.budget.seconds or math.inf, plan.memory.shape, plan.goal
     rows = sorted(best_of_each, key=lambda row: -goal.accuracy_of(row.point))
     left, members, seconds = budget - plan.spent, list[Member](), 0.0
     for trial, point in rows:

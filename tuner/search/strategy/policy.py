@@ -23,7 +23,6 @@ from tuner.search.strategy.stopping import has_stalled
 from tuner_metrics import parse_metric
 from tuner_models import STRONGEST
 from tuner_models.base import Model, Shape
-from tuner_models.blend import Blend
 
 FRONT_SENT = 400  # points of the front that travel with a job
 # Any model whose least trial takes this share of the time or less gets one: at the latest when the
@@ -47,8 +46,8 @@ class Policy:
         self._weighs_models = turns == "seconds" and not plan.fair and len(plan.spaces) > 1
         self._bandit, self._halving = ModelBandit(plan.goal), Halving(self._shape, plan.fair)
         self._own_fronts: dict[str, tuple[Row, ...]] = {}
-        self._best: dict[str, Row] = {}  # each model's most accurate
-        self._blends = blending.is_wanted(plan)
+        self._best: dict[str, Row] = {}  # each model's most accurate, blends aside
+        self._blends = blending.Schedule(plan)
         self._trained: dict[int, Model] = {}  # the running trials that halving may stop
         self._seconds = self._estimated = 0.0
         self._beside_gpus: set[Proposal] = set()  # running trials that say nothing of a GPU's pace
@@ -58,7 +57,7 @@ class Policy:
         self._entry = {name: cost.of_first_trial(x, self._shape) for name, x in firsts.items()}
         self._least = {name: cost.of_least_trial(x, self._shape) for name, x in firsts.items()}
         self._may_end_early = bool(plan.budget.seconds and not (settings.time or settings.trials))
-        self._stalled = self._blended = False
+        self._stalled = False
         self.converged = False  # the front has stopped moving, and nothing more is owed a trial
 
     def _portfolio(self, space: Space) -> list[Params]:
@@ -69,9 +68,8 @@ class Policy:
     def propose(self, cpu_only: bool = False) -> Proposal:
         plan = self._plan
         owed = self._owed()
-        if self._blends and not cpu_only and (blend := self._blend(self._stalled and not owed)):
-            self._blends = False
-            return _of_blend(blend.model_dump())
+        if not cpu_only and (blend := self._blends.due(self._best, self._stalled and not owed)):
+            return self._of_blend(blend.model_dump())
         weights = self._bandit.weights() if self._weighs_models else {}
         entry = {name: self._pace * seconds for name, seconds in self._entry.items()}
         left = (plan.budget.seconds or math.inf) - plan.spent
@@ -93,13 +91,14 @@ class Policy:
         least = {name: self._pace * seconds for name, seconds in self._least.items()}
         return {x: n for x, n in least.items() if n < room and not self.proposer.has_ended_one(x)}
 
-    def _blend(self, now: bool) -> Blend | None:
-        return blending.due(self._plan, self._plan.goal, self._best.values(), now)
+    def _of_blend(self, params: Params) -> Proposal:
+        self._blends.begin(self._best)
+        return Proposal(replace(Space.named(BLEND), fixed=params), {}, time.time())
 
     def propose_again(self, trial: Trial, drawn: Params) -> Proposal:
         """A trial from before a resume."""
         if trial.model == BLEND:
-            return _of_blend(trial.params)
+            return self._of_blend(trial.params)
         return self.proposer.recall(trial.model, drawn)
 
     def propose_for_cpu(self) -> Proposal | None:
@@ -151,12 +150,10 @@ class Policy:
             points = tuple(Point(0, values, {}) for values in trial.estimates)
             trial = replace(trial, points=points)
         observed = self._learn(trial, proposal, before)
-        self._blended = self._blended or trial.model == BLEND
         if self._may_end_early and not (self.converged or self._plan.fair):
             self._stalled = has_stalled(before.history, self._plan.budget.seconds or 0)
-            if self._stalled and not self._owed():
-                wanted = blending.is_wanted(self._plan) and not self._blended
-                self.converged = not wanted or (self._blends and not self._blend(now=True))
+            if self._stalled and not (self._owed() or self._blends.running):
+                self.converged = not self._blends.due(self._best, ending=True)
         return None if trial.estimates else observed
 
     def _learn(self, trial: Trial, proposal: Proposal, before: Result) -> Observation | None:
@@ -169,13 +166,17 @@ class Policy:
                 front.matrix(goal, [point])[0].tolist(),
                 {str(each): min(goal.shortfall(each, point), 1e9) for each in goal.constraints},
             )
-            known = [Row(trial, each) for each in trial.points]
-            known.insert(0, self._best.get(trial.model, known[0]))
-            self._best[trial.model] = max(known, key=lambda row: goal.accuracy_of(row.point))
             if self._plan.fair:
                 self._own_fronts[trial.model] = front.extended(goal, current_front, trial)
         if trial.model == BLEND:
+            self._blends.running = False
             return observed
+        rows = [
+            *filter(None, [self._best.get(trial.model)]),
+            *(Row(trial, x) for x in trial.points),
+        ]
+        if rows:
+            self._best[trial.model] = max(rows, key=lambda row: goal.accuracy_of(row.point))
         model = proposal.model
         estimated = cost.of_trial(model, trial, self._shape) if model else 0.0
         if proposal not in self._beside_gpus:
@@ -220,10 +221,6 @@ def tells_volume(plan: Plan) -> bool:
         and any(spec.exposure for spec in others)
         and all(spec.task == "ranking" for spec in others)
     )
-
-
-def _of_blend(params: Params) -> Proposal:
-    return Proposal(replace(Space.named(BLEND), fixed=params), {}, time.time())
 
 
 def _turns(plan: Plan) -> Turns:
