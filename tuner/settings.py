@@ -183,7 +183,7 @@ class SearchSettings(EvaluationSettings):
     baseline: Baselines = Field((), description=BASELINE)
     models: Names = Field(
         (),
-        description="Names or file.py:Name. By default all that suit the metrics and memory.",
+        description="Names or file.py:Name. By default the useful ones that suit the search.",
     )
     equal: bool = Field(False, description="Give every model the same share of the budget.")
     rerankers: Names = Field(
@@ -212,9 +212,9 @@ class SearchSettings(EvaluationSettings):
         description="Maximum number of epochs to evaluate in a trial; with 1, only the last.",
     )
     flat: bool = Field(False, description=FLAT)
-    halving: bool = Field(True, description="Stop poor trainings early. On, except for a grid.")
+    halving: bool = Field(True, description="End poor trials early. On, except for a grid.")
     blend: bool = Field(
-        True, description="Near the end of a time budget, try adding the best models' scores."
+        True, description="Within a time budget, try adding the best models' scores."
     )
     retrain: int = Field(0, ge=0, le=100, description=RETRAIN)
     refit: bool | None = Field(None, description=f"{REFIT} By default for a split by time.")

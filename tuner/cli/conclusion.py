@@ -23,6 +23,7 @@ from tuner.results.result import Result
 from tuner.results.stored import open_run
 from tuner.search.plan import Plan
 from tuner.search.run import Finished, run
+from tuner.search.study import CONVERGED
 
 
 def run_and_show(plan: Plan, as_json: bool) -> None:
@@ -116,7 +117,7 @@ def _raised(plan: Plan, run: Finished) -> str:
     flags, spent = [], plan.spent
     if budget.trials and done >= budget.trials:
         flags.append(f"--trials {2 * budget.trials}")
-    if budget.seconds and spent >= budget.seconds:
+    if budget.seconds and (spent >= budget.seconds or run.result.reason == CONVERGED):
         flags.append(f"--time {math.ceil(max(2 * budget.seconds, spent) / 60)}m")
     return " ".join(flags)
 

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tuner.evaluation.task import Task
+from tuner.evaluation.task import RUN, SAMPLED_USERS, Task, spaced_runs
 from tuner_models import ops
 from tuner_models.scorers import Scorer
 
-MOST_USERS, RUN = 4096, 128  # that choose the weights; neighbouring users scored in one call
 DEPTH, ROUNDS = 2, 12  # each fit's candidates, in lists' lengths; members added, with repeats
 
 
@@ -43,9 +42,8 @@ def _candidates(scorers: Sequence[Scorer], task: Task, device: str) -> list[Tens
     item once, their hits, and each user's ideal DCG."""
     train, truth = task.split.train, task.relevant("val")
     users, items = train.shape
-    starts = np.arange(0, users, RUN)
     blocks: list[Any] = []
-    for start in starts[:: -(-users // MOST_USERS)].tolist():
+    for start in spaced_runs(users, SAMPLED_USERS).tolist():
         run = slice(start, min(start + RUN, users))
         seen, liked = (
             ops.Sparse.from_scipy(ops.binary(x[run]), device).to_dense()[:, :items]

@@ -11,6 +11,7 @@ from tuner.results.uncertainty import deviations
 from tuner_metrics import parse_metric
 
 FEWEST_USERS = 5 * SAMPLED_USERS
+BY_POPULARITY = ("efd", "epc")  # which a sample would count among its own users
 ERRORS = 3  # standard errors of the sample's accuracy, by which a fit may be better than it looks
 
 
@@ -30,6 +31,8 @@ def applies(task: Task, goal: Goal, device: str) -> bool:
         and all(space.name == "bonus" for space in task.rerankers)
         and not (task.predicts_ratings or any(x.grouped or x.metric.source for x in specs))
         and all(x.accuracy or x.task == "fit" or x.name == "aplt" for x in specs)
+        and not any(x.name in BY_POPULARITY for x in specs)
+        and np.count_nonzero(np.diff(task.sample.split.val.indptr)) >= FEWEST_USERS // 10
     )
 
 

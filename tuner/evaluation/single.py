@@ -15,7 +15,7 @@ from tuner import machine, plugins
 from tuner.data.sources import find_files
 from tuner.errors import InputError, SearchError
 from tuner.evaluation import weighting
-from tuner.evaluation.task import Task
+from tuner.evaluation.task import Task, asks_ratings
 from tuner.outputs import check_output
 from tuner.results.point import Point
 from tuner.results.space import Space, assign
@@ -52,7 +52,7 @@ def load_task(
     metrics, names, rules = tuple(dict.fromkeys(metrics)), list[str](), settings.rules
     if settings.protocol == "audit" and settings.mask_validation is None:
         settings = settings.model_copy(update={"mask_validation": False})
-    loaded = load(settings, any(parse_metric(name).task == "rating" for name in metrics))
+    loaded = load(settings, asks_ratings(metrics))
     split, notes = loaded.split, loaded.notes
     groups = read_groups(settings.groups, split, notes, names, rules) if settings.groups else None
     owners, owner_names = _item_groups(settings, split, notes)
@@ -132,7 +132,7 @@ def fit(settings: FitSettings, say: Callable[[str], None] = lambda line: None) -
     check_device(settings.device)
     if settings.recs:
         check_output("--recs", settings.recs, chain(input_files(settings), plugins.paths()))
-    rating = any(parse_metric(name).task == "rating" for name in settings.metrics)
+    rating = asks_ratings(settings.metrics)
     usual = "ndcg" if model.tasks[0] == "ranking" and not rating else "rmse"
     loaded, task = load_task(settings, [usual, "ndcg"] if settings.recs else [usual], [bonus, *own])
     for line in loaded.notes:

@@ -64,7 +64,7 @@ class Task:
     @property
     def predicts_ratings(self) -> bool:
         """Whether models are fitted to predict ratings."""
-        return any(parse_metric(name).task == "rating" for name in self.metrics)
+        return asks_ratings(self.metrics)
 
     @property
     def needs_ranking(self) -> bool:
@@ -109,11 +109,10 @@ class Task:
 
     @cached_property
     def sample(self) -> Task:
-        """Evenly spaced runs of users. Only metrics that are means over users hold on it."""
+        """Some of the users. Only metrics that are means over users hold on it."""
         split, users = self.split, self.split.train.shape[0]
-        runs = max(SAMPLED_USERS, users // SAMPLED_ONE_IN) // RUN
-        starts = np.linspace(0, users - RUN, runs).astype(int)
-        rows = np.unique(starts[:, None] + np.arange(RUN))
+        starts = spaced_runs(users, max(SAMPLED_USERS, users // SAMPLED_ONE_IN))
+        rows = np.unique(np.minimum(starts[:, None] + np.arange(RUN), users - 1))
         parts = {name: getattr(split, name)[rows] for name in ("train", "val", "test", "users")}
         some = replace(split, **parts, times=None, weights=None)
         return replace(
@@ -194,6 +193,16 @@ class Task:
                     f"{spec} needs two user groups with held-out items, and this data has fewer. "
                     "Give groups with --groups FILE (columns user, group)."
                 )
+
+
+def asks_ratings(metrics: Iterable[str]) -> bool:
+    return any(parse_metric(name).task == "rating" for name in metrics)
+
+
+def spaced_runs(users: int, most: int) -> np.ndarray:
+    """Where evenly spaced runs of `RUN` users start, which together hold up to `most`."""
+    starts = np.arange(0, users, RUN)
+    return starts[np.linspace(0, len(starts) - 1, min(len(starts), most // RUN)).astype(int)]
 
 
 def _quartile_names(groups: np.ndarray) -> list[str]:

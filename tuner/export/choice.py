@@ -10,7 +10,7 @@ import numpy as np
 from tuner.errors import InputError
 from tuner.results.columns import reported
 from tuner.results.front import matrix
-from tuner.results.goal import BEST, Constraint, Goal
+from tuner.results.goal import Constraint, Goal
 from tuner.results.point import Point, Row, Trial
 from tuner.results.result import Result
 from tuner_metrics import parse_metric
@@ -30,18 +30,12 @@ def conditions_of(require: Sequence[str], k: int) -> list[Constraint]:
     ]
 
 
-def references(result: Result) -> dict[str, Row]:
-    """The points that a relative bound may name."""
-    best = {BEST: row} if (row := result.most_accurate) else {}
-    return {row.trial.model: row for row in result.baselines} | best
-
-
 def goal_of(result: Result, conditions: Sequence[Constraint], confidence: float | None) -> Goal:
     goal = replace(
         result.goal,
         constraints=tuple(dict.fromkeys(conditions)),
         confidence=confidence or result.goal.confidence,
-        references={name: row.point for name, row in references(result).items()},
+        references={name: row.point for name, row in result.references.items()},
     )
     goal.check_references(row.trial.model for row in result.baselines)
     return goal
@@ -129,7 +123,7 @@ def _surely(result: Result, goal: Goal, resample: Resample) -> Callable[[Row], b
 
     @cache
     def named() -> dict[str, Point]:
-        wanted, rows = {each.reference for each in held_out}, references(result)
+        wanted, rows = {each.reference for each in held_out}, result.references
         return {
             name: with_draws(row) if name in wanted else row.point for name, row in rows.items()
         }
@@ -143,7 +137,7 @@ def _find(result: Result, number: int) -> Trial:
         if trial.number == number and trial.points:
             return trial
     raise InputError(
-        f"--trial {number}: this run has no complete trial of that number. "
+        f"--trial {number}: this run has no trial of that number with any points. "
         "Take one from its front.csv or points.csv."
     )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from tuner import machine
+from tuner import machine, plugins
 from tuner.data.options import SHARES
 from tuner.errors import InputError, SearchError
 from tuner.evaluation import single
@@ -135,6 +135,7 @@ def _rerankers(about: dict[str, Any], recipe: _Recipe) -> list[Space]:
                 f"{file} is missing or has changed since the export, so {name} may no longer be "
                 "what was measured. Put the original back, or search again."
             )
+    plugins.check_unchanged({"plugins": recipe.plugins}, sources)  # the files that those import
     return spaces
 
 

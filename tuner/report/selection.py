@@ -133,7 +133,7 @@ class ReportData:
     def limits(self, part: str) -> list[constraints.Limit]:
         """Those of the first run's constraints."""
         first = next(iter(self.results.values()))
-        return list(constraints.limits(self.goal, values.references(first), part))
+        return list(constraints.limits(self.goal, first.references, part))
 
     def missed(self, ref: PointRef) -> list[Constraint]:
         """On validation. A baseline may lack a constrained metric, such as sparsity."""

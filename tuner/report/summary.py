@@ -98,7 +98,10 @@ def model_table(report: ReportData, part: str) -> Table:
     """Each model at its best by the first objective, beside the size of its own front."""
     goal, rows = report.goal, {}
     trials = Counter(
-        (run, t.model) for run, r in report.results.items() for t in r.trials if t.points
+        (run, t.model)
+        for run, r in report.results.items()
+        for t in r.trials
+        if t.points or t.estimates
     )
     on_front = Counter((s.run, s.trial.model) for front in report.fronts.values() for s in front)
     for key, own in report.by_model.items():

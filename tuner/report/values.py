@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from tuner.results.goal import BEST
 from tuner.results.point import BASELINE, Point, Row, Trial
 from tuner.results.result import Result
 from tuner_metrics import parse_metric
@@ -73,9 +72,3 @@ def quoted(offered: list[str], points: Iterable[Point], masked: bool) -> str:
     """
     refitted = "refit" in offered and masked and all(point.refit for point in points)
     return "refit" if refitted else offered[:2][-1]
-
-
-def references(result: Result) -> dict[str, Row]:
-    """The points that others are measured against, by the name that a constraint gives them."""
-    best = {BEST: row} if (row := result.most_accurate) else {}
-    return best | {row.trial.model: row for row in result.baselines}

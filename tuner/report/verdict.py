@@ -6,7 +6,7 @@ from statistics import fmean
 
 from tuner.report import constraints, labels
 from tuner.report.tables import figure
-from tuner.report.values import interval, quoted, references, values
+from tuner.report.values import interval, quoted, values
 from tuner.results.goal import BEST
 from tuner.results.point import Point, Row
 from tuner.results.result import Result
@@ -32,7 +32,7 @@ class Verdicts:
 
     def __init__(self, result: Result, k: int, groups: Mapping[str, str], masked: bool) -> None:
         self._goal, self._k, self._groups, self._masked = result.goal, k, groups, masked
-        self.references = references(result)
+        self.references = result.references
         self._limits = {
             part: list(constraints.limits(result.goal, self.references, part))
             for part in labels.PARTS

@@ -39,25 +39,28 @@ def joined(goal: Goal, known: np.ndarray, points: Sequence[Point]) -> tuple[np.n
 
 
 def would_extend(goal: Goal, known: np.ndarray, points: Sequence[Point], factor: float) -> bool:
-    """Whether the points would add to the front `known`, with their accuracy times `factor`."""
+    """Whether the points might add to the front `known`, with their accuracy times `factor`."""
     own, _ = joined(goal, known[:0], points)
-    if goal.accuracy not in goal.objectives or not (len(own) and len(known)):
+    scaled = [parse_metric(name).accuracy for name in goal.objectives]
+    # More accuracy may also make further points feasible.
+    bounded = any(parse_metric(each.measured).held_out for each in goal.constraints)
+    if bounded or not (any(scaled) and len(own) and len(known)):
         return True
-    own[:, goal.objectives.index(goal.accuracy)] *= factor
+    own[:, scaled] *= factor
     both = np.vstack([known, own])
     old, new = (pareto.hypervolume(x, goal.maximise, goal.reference(both)) for x in (known, both))
     return new > (1 + NEGLIGIBLE) * old
 
 
-def thinned(goal: Goal, points: tuple[Point, ...]) -> tuple[Point, ...]:
-    """A training's points, less the re-ranked ones that others of its own dominate.
+def thinned(goal: Goal, earlier: Sequence[Point], new: Sequence[Point]) -> tuple[Point, ...]:
+    """An epoch's points, less the re-ranked ones that the training's `earlier` points dominate.
 
     With constraints all stay, as a dominated point may be the feasible one.
     """
-    if goal.constraints or len({point.epoch for point in points}) < 2:
-        return points
-    kept = pareto.front(matrix(goal, points), goal.maximise)
-    return tuple(x for x, keep in zip(points, kept, strict=True) if keep or not x.reranked)
+    if goal.constraints or goal.unsettled or not (earlier and new):
+        return tuple(new)
+    kept = pareto.front(matrix(goal, [*earlier, *new]), goal.maximise)[len(earlier) :]
+    return tuple(x for x, keep in zip(new, kept, strict=True) if keep or not x.reranked)
 
 
 def extended(goal: Goal, front: Sequence[Row], *trials: Trial) -> tuple[Row, ...]:

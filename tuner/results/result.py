@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tuner.data.options import RULES
 from tuner.results import corrections, front
-from tuner.results.goal import Goal
+from tuner.results.goal import BEST, Goal
 from tuner.results.point import Row, Trial
 from tuner.results.uncertainty import beyond_chance
 
@@ -50,6 +50,12 @@ class Result:
     def most_accurate(self) -> Row | None:
         """Of all points, feasible or not."""
         return max(self.rows(), key=lambda row: self.goal.accuracy_of(row.point), default=None)
+
+    @property
+    def references(self) -> dict[str, Row]:
+        """The points that others are measured against, by the name that a constraint gives them."""
+        best = {BEST: row} if (row := self.most_accurate) else {}
+        return best | {row.trial.model: row for row in self.baselines}
 
     @property
     def shows_no_gap(self) -> bool:

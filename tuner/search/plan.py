@@ -16,7 +16,7 @@ from tuner import machine
 from tuner.errors import InputError
 from tuner.evaluation.baselines import located
 from tuner.evaluation.single import check_times, extended, load_task
-from tuner.evaluation.task import Task
+from tuner.evaluation.task import Task, asks_ratings
 from tuner.evaluation.weighting import suited
 from tuner.outputs import is_free
 from tuner.results.budget import Budget
@@ -91,7 +91,7 @@ def prepare(
     started = time.time()
     goal = Goal.of(settings)
     metrics = goal.metrics
-    rated = any(parse_metric(name).task == "rating" for name in metrics)
+    rated = asks_ratings(metrics)
     own_baselines = ["biases"] if rated else ["trending", "popularity"]
     goal.check_references([*own_baselines, *located(settings.baseline)])
     _check_flags(settings)

@@ -24,7 +24,7 @@ GRACE = 3.0  # seconds after the deadline in which running trials may evaluate w
 # A search with no point yet outlasts its deadline, since starting is not the trial's time: it has
 # this many seconds from when the baseline has ended, or before that from when there is a worker.
 FIRST_TRIAL, START_UP = 20.0, 120.0
-CONVERGED = "the front has stopped moving (with --time or --trials, a search goes on regardless)"
+CONVERGED = "the front has stopped moving, and no --time or --trials was given"
 QUIET = 30.0  # seconds without a result, after which the search says what it is waiting for
 
 
@@ -44,6 +44,7 @@ class Study:
         self._deadline = plan.started + plan.budget.seconds if plan.budget.seconds else None
         self._running: dict[int, Proposal] = {}
         self._so_far: dict[int, Trial] = {}  # of unfinished trials, over all their attempts
+        self._reason = ""  # why no further trial begins
         self._early: dict[int, Trial] = {}  # trials that ended before the baseline did
         self._again: list[Entry] = []  # trials left unfinished before this resume
         self._queue = JobQueue([] if self._journal.baselines else [BASELINE])
@@ -147,7 +148,7 @@ class Study:
         # A further attempt repeats the epochs of an earlier one, whose points stay as they are.
         reached = before.points[-1].epoch if before.points else -1
         new = tuple(point for point in outcome.points if point.epoch > reached)
-        points = (*before.points, *new)
+        points = (*before.points, *front.thinned(self._settled.goal, before.points, new))
         trial = replace(before, started=outcome.started, seconds=outcome.seconds, points=points)
         trial = replace(trial, params=outcome.params or trial.params, estimates=outcome.estimates)
         if outcome.error:
@@ -155,8 +156,7 @@ class Study:
             return False
         halted = bool(new) and not self._policy.goes_on(number, points, self._settled)
         if outcome.last or halted:
-            kept = front.thinned(self._settled.goal, points)
-            self._take(replace(trial, status="complete", halted=not outcome.last, points=kept))
+            self._take(replace(trial, status="complete", halted=not outcome.last))
             return False
         self._so_far[number] = trial
         self._publish()
@@ -185,6 +185,7 @@ class Study:
         self._publish()
         for trial in stopped:
             self._journal.finish(trial, None)
+        self.keep_refits({})  # those of an earlier run of the command
         return self.result
 
     def keep_refits(self, new: Refits) -> None:
@@ -297,6 +298,8 @@ class Study:
                 trial, self._journal.finish(trial, observed)
             )
             del self._running[trial.number]
+            if self._reason == CONVERGED:  # this trial may have moved the front
+                self._reason = ""
             self._publish()
 
     def _publish(self) -> None:
@@ -311,7 +314,7 @@ class Study:
             return f"the budget of {count(trials, 'trial')} was reached"
         if tried and self._deadline and time.time() >= self._deadline:
             return self._out_of_time()
-        if self._policy.converged and not self._again:
+        if not self._again and self._policy.has_converged(self._settled):
             return CONVERGED
         if self._again or not proposer.exhausted:
             return ""

@@ -48,19 +48,28 @@ def test_a_falling_error_is_extrapolated_downwards():
     assert not may_reach(goal, np.array([[0.75]]), points, 64)
 
 
-@given(st.lists(st.tuples(*[st.integers(1, 4)] * 3, st.sampled_from(["none", "bonus"]))))
-def test_thinning_keeps_a_trials_own_front_and_its_learning_curve(values):
-    points = tuple(point(*each) for each in values)
-    kept = front.thinned(GOAL, points)
-    assert [x for x in kept if not x.reranked] == [x for x in points if not x.reranked]
-    before, after = (front.joined(GOAL, np.empty((0, 2)), each)[0] for each in (points, kept))
+points_of_an_epoch = st.lists(st.tuples(*[st.integers(1, 4)] * 2, st.sampled_from(["none", "x"])))
+
+
+@given(points_of_an_epoch, points_of_an_epoch)
+def test_thinning_keeps_a_trials_own_front_and_its_learning_curve(first, second):
+    earlier, new = [point(1, *x) for x in first], [point(2, *x) for x in second]
+    kept = front.thinned(GOAL, earlier, new)
+    assert [x for x in kept if not x.reranked] == [x for x in new if not x.reranked]
+    before, after = (front.joined(GOAL, np.empty((0, 2)), [*earlier, *x])[0] for x in (new, kept))
     assert np.array_equal(before, after)
 
 
 def test_thinning_drops_dominated_rerankings_unless_there_are_constraints():
-    points = point(1, 0.1), point(1, 0.1, 0.6, "bonus"), point(2, 0.2, 0.7)
-    assert front.thinned(GOAL, points) == points[::2]
-    assert front.thinned(Goal.parse(["ndcg", "aplt"], ["gini>=0.1"], 20), points) == points
+    earlier, new = [point(1, 0.2, 0.7)], (point(2, 0.1), point(2, 0.1, 0.6, "bonus"))
+    assert front.thinned(GOAL, earlier, new) == new[:1]
+    assert front.thinned(Goal.parse(["ndcg", "aplt"], ["gini>=0.1"], 20), earlier, new) == new
+
+
+def test_a_bound_on_accuracy_spares_a_training():
+    points = [point(2**at, value) for at, value in enumerate([0.10, 0.12, 0.13])]
+    goal = Goal.parse(["ndcg", "aplt"], ["ndcg>=0.1"], 20)
+    assert may_reach(goal, np.array([[0.2, 0.5]]), points, 64)
 
 
 @pytest.mark.parametrize(
@@ -93,6 +102,17 @@ def test_only_a_search_with_no_budget_ends_when_its_front_stops_moving(tmp_path)
     assert again.reason == CONVERGED and len(again.trials) == len(result.trials)
     longer = a_second_a_trial(prepare_resume(ResumeSettings(run=flags["out"], time="90")), level)
     assert len(longer.trials) > 60
+
+
+def test_a_trial_that_moves_a_stalled_front_keeps_the_search_going(tmp_path):
+    flags = {"models": toys("Bowl"), "out": tmp_path / "first"}
+    last = len(a_second_a_trial(plan_for(**flags), level).trials) - 1
+
+    def late_gain(job, *rest):
+        return (pretend if job.number >= last else level)(job, *rest)
+
+    result = a_second_a_trial(plan_for(**flags | {"out": tmp_path / "second"}), late_gain)
+    assert len(result.trials) > last + 20
 
 
 def test_a_stalled_search_tries_a_blend_before_it_ends(tmp_path, monkeypatch):

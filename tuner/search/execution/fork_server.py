@@ -70,13 +70,15 @@ def _become_worker(connection: socket.socket) -> None:
 
     os.setpgid(0, 0)  # Ray kills a worker's whole group when it ends
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    with connection:
+    with connection:  # closed without an answer, it has the client start a worker itself
         request = json.loads(connection.makefile().readline())
+        os.chdir(request["cwd"])
+        os.environ.clear()
+        os.environ.update(request["environ"])
+        if not (command := worker_command(request["arguments"])):
+            return
         connection.sendall(b"1")
-    os.chdir(request["cwd"])
-    os.environ.clear()
-    os.environ.update(request["environ"])
-    sys.argv = worker_command(request["arguments"])
+    sys.argv = command
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 

@@ -46,15 +46,18 @@ def confined(embedded: bool) -> Iterator[None]:
 
 
 def worker_command(arguments: list[str]) -> list[str]:
-    """Do as Ray's `setup_worker.py` does, but return the script and flags that it would run."""
+    """Do as Ray's `setup_worker.py` does, but return the script and flags that it would run.
+
+    They are empty for a worker that needs another Python environment.
+    """
     from ray._private.workers import setup_worker
 
     given, command = setup_worker.parser.parse_known_args(arguments)
     context = setup_worker.RuntimeEnvContext.deserialize(
         given.serialized_runtime_env_context or "{}"
     )
-    if context.command_prefix or context.py_executable != sys.executable:  # another environment
-        context.exec_worker(command, setup_worker.Language.Value(given.language))
+    if context.command_prefix or context.py_executable != sys.executable:
+        return []
     utils.update_envs(context.env_vars)
     return [word for word in command if word not in ("-S", "-s")]
 

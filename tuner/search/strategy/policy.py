@@ -47,6 +47,9 @@ class Policy:
         self._bandit, self._halving = ModelBandit(plan.goal), Halving(self._shape, plan.fair)
         self._own_fronts: dict[str, tuple[Row, ...]] = {}
         self._best: dict[str, Row] = {}  # each model's most accurate, blends aside
+        # The front without blends, which a training need not beat to improve one. It stays empty
+        # where models are compared, as that needs the best of each.
+        self._to_beat = front.matrix(plan.goal, ())
         self._blends = blending.Schedule(plan)
         self._trained: dict[int, Model] = {}  # the running trials that halving may stop
         self._seconds = self._estimated = 0.0
@@ -56,9 +59,8 @@ class Policy:
         firsts = {x.name: x.build(x.defaults()) for x in (plan.spaces if waits else ())}
         self._entry = {name: cost.of_first_trial(x, self._shape) for name, x in firsts.items()}
         self._least = {name: cost.of_least_trial(x, self._shape) for name, x in firsts.items()}
-        self._may_end_early = bool(plan.budget.seconds and not (settings.time or settings.trials))
+        self._may_end_early = not (settings.time or settings.trials or plan.fair)
         self._stalled = False
-        self.converged = False  # the front has stopped moving, and nothing more is owed a trial
 
     def _portfolio(self, space: Space) -> list[Params]:
         """Where models are compared, or draws are blind, none gets a head start."""
@@ -79,6 +81,14 @@ class Policy:
             if seconds < left and (name == STRONGEST or self._stalled or left < LAST_CALL * seconds)
         }
         return self.proposer.propose(weights, entry, cpu_only, urgent)
+
+    def has_converged(self, result: Result) -> bool:
+        """Whether the front has stopped moving, and neither a model nor a blend is owed a trial."""
+        budget = self._plan.budget.seconds
+        self._stalled = bool(self._may_end_early and budget and has_stalled(result.history, budget))
+        return self._stalled and not (
+            self._owed() or self._blends.running or self._blends.due(self._best, ending=True)
+        )
 
     @property
     def _pace(self) -> float:
@@ -130,12 +140,7 @@ class Policy:
     def goes_on(self, number: int, points: Sequence[Point], result: Result) -> bool:
         """Whether a trial with these points so far should keep training."""
         model = self._trained.get(number)
-        if not model:
-            return True
-        # A comparison of models needs the best of each, on the front or not.
-        known = front.matrix(result.goal, (row.point for row in result.undominated))
-        known = known[:0] if self._plan.fair else known
-        return self._halving.goes_on(result.goal, number, model, points, known)
+        return not model or self._halving.goes_on(result.goal, number, model, points, self._to_beat)
 
     def recall(self, trial: Trial, proposal: Proposal, result: Result) -> None:
         """Put a trial of an earlier run of the command back on the rungs that it reached."""
@@ -150,10 +155,6 @@ class Policy:
             points = tuple(Point(0, values, {}) for values in trial.estimates)
             trial = replace(trial, points=points)
         observed = self._learn(trial, proposal, before)
-        if self._may_end_early and not (self.converged or self._plan.fair):
-            self._stalled = has_stalled(before.history, self._plan.budget.seconds or 0)
-            if self._stalled and not (self._owed() or self._blends.running):
-                self.converged = not self._blends.due(self._best, ending=True)
         return None if trial.estimates else observed
 
     def _learn(self, trial: Trial, proposal: Proposal, before: Result) -> Observation | None:
@@ -168,6 +169,8 @@ class Policy:
             )
             if self._plan.fair:
                 self._own_fronts[trial.model] = front.extended(goal, current_front, trial)
+            elif trial.model != BLEND:
+                self._to_beat, _ = front.joined(goal, self._to_beat, trial.points)
         if trial.model == BLEND:
             self._blends.running = False
             return observed
@@ -179,7 +182,7 @@ class Policy:
             self._best[trial.model] = max(rows, key=lambda row: goal.accuracy_of(row.point))
         model = proposal.model
         estimated = cost.of_trial(model, trial, self._shape) if model else 0.0
-        if proposal not in self._beside_gpus:
+        if not (proposal in self._beside_gpus or trial.estimates):
             self._seconds += trial.seconds
             self._estimated += estimated
         self._beside_gpus.discard(proposal)
