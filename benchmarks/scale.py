@@ -1,5 +1,6 @@
-"""What the driver spends on a trial, and what a second core gains.
+"""What starting costs, what the driver spends on a trial, and what a second core gains.
 
+python -m benchmarks.scale start --data FILE         # a search of one trial, against the imports
 python -m benchmarks.scale driver --data demo:15000  # 1,000 trials of about 0.1 s
 python -m benchmarks.scale cores --data FILE         # one grid of LightGCNs, on 1 core and on 2
 """
@@ -11,11 +12,13 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from itertools import product
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 import psutil
 
+from tuner import machine
 from tuner.results.result import Result
 from tuner.search.plan import prepare
 from tuner.search.run import run
@@ -25,7 +28,23 @@ GRID = "lr=0.001,0.002,0.003,0.004,0.006,0.008 l2=0.0001,0.001,0.01 dim=64 layer
 GRID += " batch=2048 epochs=50 draw=interactions layer_weights=mean"
 
 
+def start(data: str) -> None:
+    """Each search has a new folder, and so creates an MLflow store."""
+    commands = {
+        "imports": ["-c", "import torch, numba, ray.tune, optuna, mlflow"],
+        "search": ["-m", "tuner", "search", "--data", data, "--trials=1"],
+    }
+    seconds = {name: [] for name in commands}
+    for seed, (name, words) in product(range(3), commands.items()):
+        with tempfile.TemporaryDirectory() as folder:
+            command, began = [sys.executable, *words, f"--seed={seed}"], time.time()
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            seconds[name].append(round(time.time() - began, 2))
+    print(seconds, f"{median(seconds['search']) / median(seconds['imports']):.2f} times")
+
+
 def driver(data: str, trials: int, objectives: str) -> None:
+    machine.take_over_process()  # as the command does
     marks = {}
 
     def note(result: Result) -> None:
@@ -58,18 +77,18 @@ def cores(data: str) -> None:
     for count in 1, 2:
         allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
         Path(str(count)).mkdir()
-        start = time.time()
+        began = time.time()
         done = subprocess.run(
             ["taskset", "-c", allowed, *command], cwd=str(count), check=True, capture_output=True
         )
-        seconds.append(time.time() - start)
+        seconds.append(time.time() - began)
         print(f"{count}: {seconds[-1]:.1f} s. {done.stdout.decode().splitlines()[0]}")
     print(f"Two cores are {seconds[0] / seconds[1]:.2f} times as fast, from command to exit")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["driver", "cores"])
+    parser.add_argument("part", choices=["start", "driver", "cores"])
     parser.add_argument("--data", required=True)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--objectives", default="ndcg,aplt")
@@ -79,7 +98,7 @@ def main() -> None:
         if options.part == "driver":
             driver(data, options.trials, options.objectives)
         else:
-            cores(data)
+            (start if options.part == "start" else cores)(data)
 
 
 if __name__ == "__main__":
