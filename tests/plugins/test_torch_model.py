@@ -13,7 +13,6 @@ from tests.pages import ROOT
 from tests.plugins.conftest import forget
 from tests.search.driving import DATA
 from tuner import plugins
-from tuner.errors import InputError
 from tuner_models import Model
 from tuner_models.testing import Contract, fitted, planted
 
@@ -81,8 +80,8 @@ def test_it_exports_and_an_edited_import_is_noticed(source, tuner, tmp_path):
     assert about["reproduced"]
     forget()
     (tmp_path / "code/layers/one.py").write_text("VALUE = -1")
-    with pytest.raises(InputError, match=r"one\.py has changed"):
-        plugins.check_unchanged(about["recipe"], {"Mine": source})
+    status, _, err = tuner("refresh", "m", "--data", DATA, "--out=again")
+    assert status == 2 and "one.py has changed" in err
 
 
 @pytest.mark.parametrize(("gives", "said"), [([[0.5]], "yielded a list"), (None, "nothing")])

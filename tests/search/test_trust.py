@@ -13,8 +13,9 @@ from tuner.results.importance import importances
 from tuner.results.point import Point
 from tuner.search.execution.runner import run_job
 from tuner.search.job import Outcome
+from tuner.search.resume import prepare_resume
 from tuner.search.retrain import refits, refitting, reseeded, reseeding
-from tuner.settings import FitSettings
+from tuner.settings import FitSettings, ResumeSettings
 
 
 def two_causes(job, task, device):
@@ -77,3 +78,5 @@ def test_a_refit_measures_the_same_test_pairs_with_validation_in_train(tmp_path)
     assert plain.refit["ndcg"] == pytest.approx(single.fit(settings).point.test["ndcg"], rel=1e-3)
     assert open_run(tmp_path / "run").front.refit_test_ndcg[0] == plain.refit["ndcg"]
     assert study.result.baseline.point.refit and not refitting(plan, study.result).requests
+    resumed = prepare_resume(ResumeSettings(run=tmp_path / "run"))
+    assert resumed.refit_task and not refitting(resumed, invoke(resumed).close()).requests

@@ -15,7 +15,7 @@ import scipy.linalg  # noqa: F401 (its BLAS can be limited only once it is loade
 import torch
 from threadpoolctl import threadpool_limits
 
-from tuner.data import write_recs
+from tuner import data
 from tuner.evaluation import racing, weighting
 from tuner.evaluation.blending import greedy_weights
 from tuner.evaluation.evaluator import Evaluator
@@ -169,7 +169,7 @@ def fit_once(
     )
     if recs is not None:
         lists = dict(evaluation.evaluator.lists(evaluation.candidates, chosen))["test"]
-        write_recs(recs, task.split, *(array[0].cpu().numpy() for array in lists))
+        data.write_recs(recs, task.split, *(array[0].cpu().numpy() for array in lists))
     return point
 
 

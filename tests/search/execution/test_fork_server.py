@@ -15,7 +15,13 @@ import ray
 @ray.remote(max_calls=1, runtime_env={"env_vars": {"GIVEN": "yes"}})
 def look():
     import random, sys
-    return os.getppid(), "torch" in sys.modules, os.environ["GIVEN"], random.random()
+    loaded = "torch" in sys.modules
+    import numpy, threadpoolctl
+    threadpoolctl.threadpool_limits(2, "blas")
+    pools = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    assert {each["num_threads"] for each in pools} == {2}
+    assert (numpy.ones((900, 900)) @ numpy.ones((900, 900))).min() == 900
+    return os.getppid(), loaded, os.environ["GIVEN"], random.random()
 
 (server,) = fork_server._servers
 with cluster.connect(None):
