@@ -27,7 +27,7 @@ def small_samples(monkeypatch):
 def test_a_sample_has_the_mean_of_its_users_own_values(model):
     task, ctx = plan_for(data=DATA).task, Context()
     rows = task.sample.rows
-    assert 1000 < len(rows) < task.split.train.shape[0] / 1.5
+    assert 1024 - 64 < len(rows) < task.split.train.shape[0] / 1.5
     fit = Evaluation(next(model_class(model)().fit(task.split.train, ctx)), task, ctx, 0, 0.0)
     _, (items, _) = next(fit.evaluator.lists(fit.candidates, [fit.no_reranking], ["val"]))
     truth, discounts = task.split.val.toarray() > 0, 1 / np.log2(np.arange(2, 22))

@@ -32,7 +32,7 @@ def applies(task: Task, goal: Goal, device: str) -> bool:
         and not (task.predicts_ratings or any(x.grouped or x.metric.source for x in specs))
         and all(x.accuracy or x.task == "fit" or x.name == "aplt" for x in specs)
         and not any(x.name in BY_POPULARITY for x in specs)
-        and np.count_nonzero(np.diff(task.sample.split.val.indptr)) >= FEWEST_USERS // 10
+        and len(np.flatnonzero(np.diff(task.sample.split.val.indptr))) >= FEWEST_USERS // 10
     )
 
 
