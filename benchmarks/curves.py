@@ -61,6 +61,8 @@ def show() -> None:
     print("|---|---|---|---|---|")
     for data, rival in dict.fromkeys(key[:2] for key in curves if key[1] in RACES):
         arm, column, seconds = RACES[rival]
+        if not _of(curves, data, arm):
+            continue
         theirs = [curve[column].iloc[-1] for curve in _of(curves, data, rival)]
         ours = [x["seconds"][x[column] >= max(theirs)].min() for x in _of(curves, data, arm)]
         times = ", ".join("never" if np.isnan(each) else f"{each:.1f}" for each in ours)
