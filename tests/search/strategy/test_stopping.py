@@ -1,5 +1,7 @@
+import time
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +21,13 @@ from tuner.search.study import CONVERGED, Study
 from tuner.settings import ResumeSettings
 
 GOAL = Goal(("ndcg", "aplt"))
+
+
+@pytest.fixture(autouse=True)
+def stopped_clock(monkeypatch):
+    """A plan's time passes only as a test says."""
+    now = time.time()
+    monkeypatch.setattr("tuner.search.plan.time", SimpleNamespace(time=lambda: now))
 
 
 def point(epoch, ndcg, aplt=0.5, reranker="none"):
