@@ -29,7 +29,7 @@ GRID += " batch=2048 epochs=50 draw=interactions layer_weights=mean"
 
 
 def start(data: str) -> None:
-    """Each search has a new folder, and so creates an MLflow store."""
+    """Each search has a new folder, and so a new MLflow store."""
     commands = {
         "imports": ["-c", "import torch, numba, ray.tune, optuna, mlflow"],
         "search": ["-m", "tuner", "search", "--data", data, "--trials=1"],

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import shlex
+import shutil
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
@@ -16,7 +17,7 @@ from filelock import FileLock
 
 from tuner import machine
 from tuner.errors import SearchError
-from tuner.outputs import whole
+from tuner.outputs import whole, write_whole
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -117,6 +118,23 @@ class Store:
         return client.create_experiment(self.experiment, files, kind)
 
 
+def _create_database(path: Path) -> None:
+    """MLflow's migrations take over a second, so an empty store is cached."""
+    from mlflow.store.db import utils
+
+    empty = machine.cache_folder() / f"mlflow-{machine.versions('mlflow')['mlflow']}-empty.db"
+    if empty.is_file():
+        shutil.copyfile(empty, path)
+        return
+    engine = utils.create_sqlalchemy_engine(f"sqlite:///{quote(str(path))}")
+    try:
+        utils._initialize_tables(engine)
+    finally:
+        engine.dispose()
+    with suppress(OSError):
+        write_whole(empty, path.read_bytes())
+
+
 def _prepare_database(uri: str) -> None:
     """MLflow would migrate an older store in place, and leave a new one half made if cut short."""
     import sqlalchemy
@@ -126,11 +144,7 @@ def _prepare_database(uri: str) -> None:
     file = url.database if url.get_backend_name() == "sqlite" and not url.query else None
     if file and file != ":memory:" and not (Path(file).exists() and Path(file).stat().st_size):
         with whole(Path(file)) as part:
-            engine = utils.create_sqlalchemy_engine(f"sqlite:///{quote(str(part))}")
-            try:
-                utils._initialize_tables(engine)
-            finally:
-                engine.dispose()
+            _create_database(part)
         return
     engine = utils.create_sqlalchemy_engine(uri)
     try:

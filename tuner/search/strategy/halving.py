@@ -22,7 +22,6 @@ from tuner_models.base import Model, Shape
 KEPT = 1 / 3
 COMPARED = 48  # the latest trials at a rung, which bounds the cost of a decision
 FIRST_GRACE = 3  # the grace period of a model's first trial, in rungs
-SLOW_EVALUATION = 2.0  # seconds, from which a short training is evaluated at its end alone
 
 
 class Standing(NamedTuple):
@@ -49,7 +48,7 @@ class Halving:
         last, epoch = model.last_epoch, model.effort(self._shape)
         # Soon enough to catch an early peak, and once training has cost more than evaluating does.
         worthwhile = 2 * cost.of_evaluation(self._shape) / epoch
-        if worthwhile > last and cost.of_evaluation(self._shape) > SLOW_EVALUATION:
+        if cost.is_evaluated_once(model, self._shape):
             return (last,)
         earliest = max(1, min(worthwhile, last * FIRST_EVALUATION))
         rungs = range(

@@ -56,9 +56,11 @@ class Policy:
         self._beside_gpus: set[Proposal] = set()  # running trials that say nothing of a GPU's pace
         # With only time to count, costly models wait, unless they were asked for by name.
         waits = plan.budget.seconds and not (plan.budget.trials or settings.models or plan.fair)
-        firsts = {x.name: x.build(x.defaults()) for x in (plan.spaces if waits else ())}
-        self._entry = {name: cost.of_first_trial(x, self._shape) for name, x in firsts.items()}
-        self._least = {name: cost.of_least_trial(x, self._shape) for name, x in firsts.items()}
+        self._entry, self._least = dict[str, float](), dict[str, float]()
+        for space in plan.spaces if waits else ():
+            first, *_ = *self._portfolio(space), (defaults := space.defaults())
+            self._entry[space.name] = cost.of_first_trial(space.build(defaults), self._shape)
+            self._least[space.name] = cost.of_least_trial(space.build(first), self._shape)
         self._may_end_early = not (settings.time or settings.trials or plan.fair)
         self._stalled = False
 
