@@ -279,7 +279,7 @@ def _evaluated(
         for epoch, scorer, seconds in steps:
             now = time.time()
             # The first epoch includes set-up, so it overstates the next.
-            ahead, before = evaluating + (seconds - before) * (epoch > 1), seconds
+            ahead, before = evaluating + (seconds - before) / (1 if epoch > 1 else 2), seconds
             out_of_time = deadline is not None and now + ahead > deadline
             if epoch in due or out_of_time:
                 evaluation = Evaluation(scorer, task, ctx, epoch, seconds)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 INITIAL_LENGTH = 0.1
+MOST_WIDE_SCORES = 1e10  # beyond which one core needs minutes to rank by 256 dimensions
 
 
 class IALS(Model):
@@ -45,7 +46,8 @@ class IALS(Model):
     def portfolio(cls, shape: Shape) -> list[dict[str, Value]]:
         l2 = float(cls.suited(shape)["l2"][0])
         if shape.pairs > SMALL_DATA:
-            return [{"dim": 256, "alpha": 0.03, "l2": 3 * l2}]
+            dim = 256 if shape.users * shape.items < MOST_WIDE_SCORES else 64
+            return [{"dim": dim, "alpha": 0.03, "l2": 3 * l2}]
         return [
             {"dim": 128, "alpha": 0.017, "l2": 3.5 * l2},
             {},
